@@ -1,0 +1,3 @@
+from earspan.cli.app import main
+
+main()

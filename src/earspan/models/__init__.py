@@ -1,0 +1,1 @@
+"""The one interface through which analyses see a model."""

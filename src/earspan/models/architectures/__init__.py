@@ -1,0 +1,1 @@
+"""The recognisers that the papers study."""

@@ -1,0 +1,156 @@
+"""Hugging Face audio encoders."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from earspan.errors import EarspanError
+from earspan.models.model import Model, Tap, submodule_taps
+
+FBANK_CENTRE = 0.0125  # seconds: the middle of an uncentred 25 ms frame
+
+
+@dataclass(frozen=True)
+class Family:
+    """What differs between one family of encoders and the next."""
+
+    encoder: Any
+    layers: list[str]
+    after: dict[str, Callable[[Tensor], Tensor]] = field(default_factory=dict)
+    offset: float = 0.0
+    block: float | None = None
+
+
+def _whisper(network: Any, extractor: Any) -> Family:
+    encoder = network.encoder
+    frames = 2 * network.config.max_source_positions
+    return Family(
+        encoder,
+        ["conv1", "conv2", *_blocks(encoder, "layers"), "layer_norm"],
+        # Whisper applies these activations as functions, which no hook sees.
+        after=dict.fromkeys(["conv1", "conv2"], torch.nn.functional.gelu),
+        block=frames * extractor.hop_length / extractor.sampling_rate,
+    )
+
+
+def _speech2text(network: Any, extractor: Any) -> Family:
+    layers = ["conv", *_blocks(network.encoder, "layers"), "layer_norm"]
+    return Family(network.encoder, layers, offset=FBANK_CENTRE)
+
+
+def _wav2vec2(network: Any, extractor: Any) -> Family:
+    config = network.config
+    reach = 1 + sum(
+        (kernel - 1) * math.prod(config.conv_stride[:index])
+        for index, kernel in enumerate(config.conv_kernel)
+    )
+    # The encoder's own norm comes before or after its blocks; layers are listed as they fire.
+    layers = ["feature_extractor", "encoder.layer_norm", *_blocks(network, "encoder.layers")]
+    return Family(network, layers, offset=reach / 2 / extractor.sampling_rate)
+
+
+def _w2v_bert(network: Any, extractor: Any) -> Family:
+    layers = ["feature_projection", *_blocks(network, "encoder.layers")]
+    return Family(network, layers, offset=FBANK_CENTRE + 0.005 * (extractor.stride - 1))
+
+
+FAMILIES = {
+    "whisper": _whisper,
+    "speech_to_text": _speech2text,
+    "wav2vec2": _wav2vec2,
+    "wav2vec2-conformer": _wav2vec2,
+    "hubert": _wav2vec2,
+    "wavlm": _wav2vec2,
+    "data2vec-audio": _wav2vec2,
+    "wav2vec2-bert": _w2v_bert,
+}
+
+
+def load_huggingface(source: str, *, untrained: bool) -> Model:
+    """An encoder by hub id or folder, with its own feature extractor in front."""
+    with _quietly(source):
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        if config.model_type not in FAMILIES:
+            raise EarspanError(
+                f"{source} is a '{config.model_type}' model. earspan loads "
+                f"{', '.join(FAMILIES)}; give any other to earspan.wrap."
+            )
+        extractor = transformers.AutoFeatureExtractor.from_pretrained(
+            source, trust_remote_code=False
+        )
+        ctc = any(name.endswith("ForCTC") for name in config.architectures or [])
+        auto: Any = transformers.AutoModelForCTC if ctc else transformers.AutoModel
+        options = {"dtype": torch.float32, "trust_remote_code": False}
+        if untrained:
+            network, missing = auto.from_config(config, **options), []
+        else:
+            network, info = auto.from_pretrained(source, output_loading_info=True, **options)
+            missing = info["missing_keys"]
+    # transformers fills missing weights at random. These two kinds are never used here.
+    lacking = sorted(k for k in missing if "masked_spec_embed" not in k and "decoder." not in k)
+    if lacking:
+        raise EarspanError(f"{source} lacks {len(lacking)} weights, such as {lacking[0]}.")
+
+    family = FAMILIES[config.model_type](network.base_model, extractor)
+    module = network if ctc else family.encoder
+    taps = submodule_taps(family.encoder)
+    taps |= {name: Tap(taps[name].module, after) for name, after in family.after.items()}
+    if ctc:
+        taps["lm_head"] = Tap(network.lm_head)
+        taps["log_probs"] = Tap(network.lm_head, lambda logits: logits.float().log_softmax(-1))
+    return Model(
+        name=source,
+        forward=partial(_forward, module.eval(), extractor),
+        sample_rate=extractor.sampling_rate,
+        offset=family.offset,
+        block=family.block,
+        module=module,
+        taps=taps,
+        default_layers=(*family.layers, *(["log_probs"] if ctc else [])),
+        revision=getattr(config, "_commit_hash", None) or "",
+        movable=True,
+    )
+
+
+def _forward(module: Any, extractor: Any, samples: Tensor) -> None:
+    with torch.autocast("cpu", enabled=False):
+        features = extractor(
+            list(samples.cpu().numpy()),
+            sampling_rate=extractor.sampling_rate,
+            padding="longest",
+            truncation=False,
+            return_attention_mask=False,
+            return_tensors="pt",
+        )
+    module(features[extractor.model_input_names[0]].to(samples.device))
+
+
+def _blocks(module: Any, name: str) -> list[str]:
+    return [f"{name}.{index}" for index in range(len(module.get_submodule(name)))]
+
+
+@contextmanager
+def _quietly(source: str) -> Iterator[None]:
+    """Keep transformers' load reports off the terminal, and turn its failures into ours."""
+    logging: Any = transformers.logging
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    except EarspanError:
+        raise
+    except Exception as error:
+        raise EarspanError(
+            f"Cannot load the model '{source}'. Give a Hugging Face id such as "
+            "openai/whisper-tiny, a folder with a model and its feature extractor, or "
+            f"file.py:name. transformers says: {str(error).splitlines()[0]}"
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)

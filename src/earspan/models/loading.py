@@ -1,0 +1,81 @@
+"""From what a user types for MODEL to a model."""
+
+import inspect
+import os
+import runpy
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from earspan.errors import EarspanError
+from earspan.models.model import Model, random_state_kept, wrap
+from earspan.storage import StrPath
+
+
+def load_model(source: StrPath, *, untrained: bool = False, seed: int = 0) -> Model:
+    """Load a Hugging Face id, a folder saved by transformers, or `file.py:name`.
+
+    `name` is a model from `earspan.wrap`, a module, a function of audio, or a class or function
+    without arguments that makes one of these. `untrained` gives the same architecture fresh
+    weights, drawn from `seed`.
+    """
+    source = os.path.expanduser(source)
+    with random_state_kept():
+        torch.default_generator.manual_seed(seed)
+        if source.endswith(".py") or source.rpartition(":")[0].endswith(".py"):
+            model = _load_python(source)
+            if untrained:
+                _reset_weights(model)
+        else:
+            from earspan.models.huggingface import load_huggingface
+
+            model = load_huggingface(source, untrained=untrained)
+    return replace(model, name=f"{source} (untrained)" if untrained else source)
+
+
+def _load_python(source: str) -> Model:
+    if source.endswith(".py"):
+        raise EarspanError(f"Name the model in that file too, as in {source}:model.")
+    file, _, name = source.rpartition(":")
+    if not Path(file).is_file():
+        raise EarspanError(f"There is no file {file}.")
+    folder = str(Path(file).resolve().parent)
+    sys.path.insert(0, folder)  # as `python file.py` would, so that it finds its neighbours
+    try:
+        found = runpy.run_path(file, run_name=f"earspan_user_{Path(file).stem}").get(name)
+        if _is_factory(found):
+            found = found()  # type: ignore[misc]
+    except Exception as error:
+        raise EarspanError(f"Running {source} failed: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(folder)
+    if isinstance(found, Model):
+        return found
+    if not callable(found):
+        raise EarspanError(f"{file} has no model, module or function named '{name}'.")
+    return wrap(found, getattr(found, "sample_rate", 16_000))
+
+
+def _is_factory(found: object) -> bool:
+    if not inspect.isfunction(found):
+        return inspect.isclass(found)
+    return all(p.default is not p.empty for p in inspect.signature(found).parameters.values())
+
+
+def _reset_weights(model: Model) -> None:
+    module = model.module or nn.Module()
+    before = {name: weight.detach().clone() for name, weight in module.named_parameters()}
+    if not before:
+        raise EarspanError("Only a torch.nn.Module with parameters can be loaded untrained.")
+    for part in module.modules():
+        for method in ("reset_parameters", "_reset_parameters"):
+            getattr(part, method, lambda: None)()
+    for name, weight in module.named_parameters():
+        if weight.requires_grad and weight.unique().numel() > 1 and weight.equal(before[name]):
+            raise EarspanError(
+                f"Cannot draw fresh weights for {name}: its module has no reset_parameters(). "
+                "Add that method, or build the untrained model in your file."
+            )
