@@ -1,0 +1,1 @@
+"""Integration windows: design -> responses -> moments -> estimate -> result."""

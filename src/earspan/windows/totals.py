@@ -1,0 +1,102 @@
+"""The running totals of a measurement, and what can be read from them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from earspan.windows.design import Layout
+from earspan.windows.estimate import Peaks
+from earspan.windows.experiment import Experiment
+from earspan.windows.moments import ROUNDING_STEPS, Moments, pearson, reduce
+from earspan.windows.responses import by_unit
+
+
+class Totals:
+    """Moments for each duration and band. Their size does not depend on the segments run."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        self.bands, device = experiment.recorder.bands, experiment.recorder.device
+        self.moments = {
+            duration: [Moments.zeros(len(b.lags(duration)), len(b.columns), device) for b in self.bands]
+            for duration in experiment.durations
+        }
+        self.best_lags = {
+            duration: [torch.zeros(len(b.columns), dtype=torch.long, device=device) for b in self.bands]
+            for duration in experiment.durations
+        }
+
+    def sums(self) -> Iterator[Tensor]:
+        return (sums for bands in self.moments.values() for moments in bands for sums in moments)
+
+    def lags(self) -> Iterator[Tensor]:
+        return (lags for bands in self.best_lags.values() for lags in bands)
+
+    def add(self, responses: list[Tensor], layout: Layout, *, pilot: bool) -> None:
+        duration = layout.duration
+        for band, response, moments, best in zip(
+            self.bands, responses, self.moments[duration], self.best_lags[duration], strict=True
+        ):
+            lags = band.lags(duration)
+            moments.add(reduce(response, layout, band.frames, lags, None if pilot else best))
+
+    def read_peaks(self) -> Peaks:
+        """The peaks so far. Later rounds keep their groups at the lags found here."""
+        rows = [self._read(duration) for duration in self.moments]
+        peak, at_edge, events, finite, deviation, powers = map(np.stack, zip(*rows, strict=True))
+        _, frames, level, squares, _ = powers.sum(0)
+        findings = self.experiment.findings
+        rounding = np.maximum((ROUNDING_STEPS * findings.resolution) ** 2 * level, 1e-30 * frames)
+        return Peaks(
+            durations=self.experiment.seconds,
+            segments=powers[:, 0, 0].round().astype(np.int64),
+            peak=peak,
+            deviation=deviation.swapaxes(0, 1).astype(np.float32),
+            events=events.astype(np.float32),
+            at_edge=at_edge,
+            constant=squares <= rounding,
+            not_finite=~finite.all(0),
+            delayed=findings.delayed,
+        )
+
+    def correlations(self) -> dict[str, NDArray[np.float32]]:
+        """For each layer, [duration, lag, unit], with NaN past a duration's last lag.
+
+        This uses up the totals, so that both are never held at once.
+        """
+        curves = {}
+        longest = max(self.moments)
+        for band in self.bands:
+            for name, units in band.layers.items():
+                shape = len(self.moments), len(band.lags(longest)), units.stop - units.start
+                curves[name] = np.empty(shape, np.float32)
+        for row, duration in enumerate(list(self.moments)):
+            for band, moments in zip(self.bands, self.moments.pop(duration), strict=True):
+                correlation = pearson(moments.by_lag).cpu().numpy()
+                for name, units in band.layers.items():
+                    curves[name][row, : len(correlation)] = correlation[:, units]
+                    curves[name][row, len(correlation) :] = np.nan
+        return curves
+
+    def _read(self, duration: int) -> list[NDArray[np.float64]]:
+        parts = []
+        for moments, best in zip(self.moments[duration], self.best_lags[duration], strict=True):
+            correlation = pearson(moments.by_lag)
+            best.copy_(moments.best_lag(correlation))
+            top = correlation.amax(0)
+            central = correlation.gather(0, best[None])[0]
+            edges = torch.maximum(correlation[0], correlation[-1])
+            parts.append(
+                (
+                    top if self.experiment.settings.as_published else central,
+                    (edges >= top) & (edges > central + 1e-4) | (best == 0) | (best == len(correlation) - 1),
+                    moments.events(),
+                    moments.by_lag.sum((0, 1)).isfinite(),
+                    moments.deviations(),
+                    moments.powers,
+                )
+            )
+        return [by_unit(self.bands, list(values)) for values in zip(*parts, strict=True)]
