@@ -6,38 +6,41 @@ from typing import TYPE_CHECKING, Any
 from earspan.errors import EarspanError, EarspanWarning
 
 if TYPE_CHECKING:
-    from earspan.models.layers import list_layers
-    from earspan.models.loading import load_model
-    from earspan.models.model import Model, wrap
-    from earspan.report.page import write_report
-    from earspan.windows.measure import measure_windows
-    from earspan.windows.result import WindowsResult, load_result
+    from earspan.comparison.result import compare as compare
+    from earspan.corpus.aligner import align_corpus as align_corpus
+    from earspan.corpus.corpus import load_corpus as load_corpus
+    from earspan.corpus.download import download_librispeech as download_librispeech
+    from earspan.corpus.words import WordSelection as WordSelection
+    from earspan.durations.result import measure_durations as measure_durations
+    from earspan.models.layers import list_layers as list_layers
+    from earspan.models.loading import load_model as load_model
+    from earspan.models.model import Model as Model
+    from earspan.models.model import wrap as wrap
+    from earspan.report.page import write_report as write_report
+    from earspan.saved import load_result as load_result
+    from earspan.windows.measure import measure_windows as measure_windows
+    from earspan.windows.result import WindowsResult as WindowsResult
 
 __version__ = "0.1.0"
-__all__ = [
-    "EarspanError",
-    "EarspanWarning",
-    "Model",
-    "WindowsResult",
-    "list_layers",
-    "load_model",
-    "load_result",
-    "measure_windows",
-    "wrap",
-    "write_report",
-]
 
 # Importing torch takes seconds, so each name is imported when it is first used.
 _MODULES = {
     "Model": "models.model",
     "WindowsResult": "windows.result",
+    "WordSelection": "corpus.words",
+    "align_corpus": "corpus.aligner",
+    "compare": "comparison.result",
+    "download_librispeech": "corpus.download",
     "list_layers": "models.layers",
+    "load_corpus": "corpus.corpus",
     "load_model": "models.loading",
-    "load_result": "windows.result",
+    "load_result": "saved",
+    "measure_durations": "durations.result",
     "measure_windows": "windows.measure",
     "wrap": "models.model",
     "write_report": "report.page",
 }
+__all__ = ["EarspanError", "EarspanWarning", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """What earspan raises and warns with."""
 
 import math
+from collections.abc import Collection
 from numbers import Integral, Real
 
 
@@ -19,3 +20,8 @@ def check_number(name: str, value: object, low: float, high: float, *, whole: bo
     if not low <= number <= high:
         wanted = "a whole number" if whole else "a number"
         raise EarspanError(f"{name} must be {wanted} from {low:,} to {high:,}, not {value!r}.")
+
+
+def check_choice(name: str, value: object, allowed: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise EarspanError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}.")

@@ -3,10 +3,11 @@
 import os
 import tempfile
 import zlib
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import soundfile
@@ -14,16 +15,18 @@ import soxr
 from numpy.typing import NDArray
 
 from earspan.audio.recordings import Recording, Samples, unreadable
+from earspan.audio.stretching import STRETCHERS
 from earspan.errors import EarspanError
 
-LEVEL = 0.05  # RMS, or -26 dB below full scale: the usual level for speech
+Places = NDArray[np.int64]
+
+LEVEL = 0.05  # RMS, or 26 dB below full scale: the usual level for speech
 SILENT = 2**-15  # RMS of one step of 16-bit audio
 PIECE_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Piece:
-    """A part of a recording that is short enough to decode at once."""
+class Piece(NamedTuple):
+    """A part of a recording that is short enough to decode at once, in its own samples."""
 
     recording: int
     start: int
@@ -31,48 +34,51 @@ class Piece:
 
 
 class Pool:
-    """Up to `limit` seconds of the recordings: all of them, or a seeded sample of their pieces.
+    """Pieces of recordings at each stretch factor.
 
-    A place in the pool is the index of one sample, counted through all pieces.
+    A place is the index of a sample of unstretched audio, counted through all pieces. It names
+    the same moment at every factor.
     """
 
     def __init__(
         self,
         recordings: list[Recording],
+        pieces: list[Piece],
         *,
         rate: int,
-        limit: float,
-        normalize: bool,
-        seed: int,
+        normalize: bool = True,
+        stretch: Sequence[float] = (1.0,),
+        stretcher: str = "wsola",
     ) -> None:
-        self.rate = rate
-        self.recordings = recordings
+        self.recordings, self.rate = recordings, rate
+        self.stretch, self._stretcher = tuple(stretch), STRETCHERS[stretcher]
         self.skipped = {each.name: "empty" for each in recordings if each.length == 0}
         self.checksum = 0
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        rows = []
+        decoded, rows = [], []
         try:
-            for piece, samples in self._decoded(_choose_pieces(recordings, limit, seed)):
-                start = self._file.tell() // samples.itemsize
-                rows.append((piece.recording, start, len(samples), samples.var(dtype=float)))
-                self.checksum = zlib.crc32(samples.data, self.checksum)
-                samples.tofile(self._file)
+            for piece, versions in self._decoded(pieces):
+                natural = versions[self.stretch.index(1)]
+                self.checksum = zlib.crc32(natural.data, self.checksum)
+                decoded.append(piece)
+                rows.append([natural.var(dtype=float), len(natural), *map(self._store, versions)])
         except OSError as error:
             raise EarspanError(
                 f"Cannot keep the decoded audio in {tempfile.gettempdir()}: {error}. "
                 "Set TMPDIR to a folder with more room."
             ) from error
 
-        table = np.array(rows).reshape(-1, 4).T
-        owner, starts, lengths = table[:3].astype(np.int64)
-        level = np.sqrt(
-            np.bincount(owner, table[3] * lengths)[owner] / np.bincount(owner, lengths)[owner]
-        )
-        for index in owner[level < SILENT]:
-            self.skipped[recordings[index].name] = "silent"
-        kept = np.array([recordings[index].name not in self.skipped for index in owner], bool)
-        self.owners, self.starts, self.lengths = owner[kept], starts[kept], lengths[kept]
-        self._gains = (LEVEL / level[kept] if normalize else np.ones(kept.sum())).astype(np.float32)
+        variances, lengths, *offsets = np.reshape(rows, (-1, 2 + len(self.stretch))).T
+        owners = np.array([piece.recording for piece in decoded], int)
+        energy = np.bincount(owners, variances * lengths)[owners]
+        levels = np.sqrt(energy / np.bincount(owners, lengths)[owners])
+        self.skipped |= {recordings[owner].name: "silent" for owner in owners[levels < SILENT]}
+        kept = np.flatnonzero([recordings[owner].name not in self.skipped for owner in owners])
+        self.pieces = [decoded[index] for index in kept]
+        self.lengths = lengths[kept].astype(np.int64)
+        self.starts = self.lengths.cumsum() - self.lengths
+        self._offsets = np.array(offsets, np.int64)[:, kept]
+        self._gains = np.where(normalize, LEVEL / levels[kept], 1).astype(np.float32)
 
     @property
     def seconds(self) -> float:
@@ -88,40 +94,72 @@ class Pool:
     def close(self) -> None:
         self._file.close()
 
+    def source_length(self, length: int) -> int:
+        """The unstretched samples that an excerpt needs to be `length` long at every factor."""
+        return length if len(self.stretch) == 1 else int(length / min(self.stretch)) + 8
+
     def capacity(self, length: int) -> int:
         """How many excerpts of `length` samples fit without overlap."""
-        return int((self.lengths // length).sum())
+        return int((self.lengths // self.source_length(length)).sum())
 
-    def draw(self, rng: np.random.Generator, count: int, length: int) -> NDArray[np.int64]:
+    def longest(self, count: int) -> int:
+        """The greatest length of which `count` excerpts fit without overlap."""
+        lengths = range(1, int(self.lengths.max()) + 1)
+        return bisect_left(lengths, True, key=lambda length: self.capacity(length) < count)
+
+    def draw(self, rng: np.random.Generator, count: int, length: int) -> Places:
         """The centres of `count` excerpts, uniform over all the places where one fits."""
+        length = self.source_length(length)
         room = np.maximum(self.lengths - length + 1, 0)
         ends = room.cumsum()
         drawn = rng.integers(ends[-1], size=count)
         piece = ends.searchsorted(drawn, side="right")
         return self.starts[piece] + drawn - (ends - room)[piece] + length // 2
 
-    def read(self, centres: NDArray[np.int64], length: int) -> Samples:
-        """Excerpts [centres, length]."""
+    def locate(self, moments: Sequence[tuple[int, float]], length: int) -> Places:
+        """The places of those moments (recording, seconds) around which an excerpt fits."""
+        parts: dict[int, list[int]] = {}
+        for index, piece in enumerate(self.pieces):
+            parts.setdefault(piece.recording, []).append(index)
+        half, places = self.source_length(length) // 2 + 1, []
+        for recording, seconds in moments:
+            for index in parts.get(recording, []):
+                begin = self.pieces[index].start / self.recordings[recording].rate
+                within = round((seconds - begin) * self.rate)
+                if half <= within <= self.lengths[index] - half:
+                    places.append(self.starts[index] + within)
+                    break
+        return np.array(places, np.int64)
+
+    def read(self, centres: Places, length: int, factor: float = 1.0) -> Samples:
+        """Excerpts [centres, length] of the audio stretched by `factor`."""
+        piece = self.starts.searchsorted(centres, side="right") - 1
+        within = np.round((centres - self.starts[piece]) * factor).astype(np.int64) - length // 2
         excerpts = np.empty((len(centres), length), np.float32)
-        starts = (centres - length // 2) * excerpts.itemsize
-        for excerpt, start in zip(excerpts, starts.tolist(), strict=True):
-            self._file.seek(start)
+        offsets = self._offsets[self.stretch.index(factor), piece] + within * excerpts.itemsize
+        for excerpt, offset in zip(excerpts, offsets.tolist(), strict=True):
+            self._file.seek(offset)
             self._file.readinto(excerpt)
-        excerpts *= self._gains[self.starts.searchsorted(centres, side="right") - 1, None]
+        excerpts *= self._gains[piece, None]
         return excerpts
 
-    def _decoded(self, pieces: list[Piece]) -> Iterator[tuple[Piece, Samples]]:
+    def _store(self, samples: Samples) -> int:
+        offset = self._file.tell()
+        samples.tofile(self._file)
+        return offset
+
+    def _decoded(self, pieces: list[Piece]) -> Iterator[tuple[Piece, list[Samples]]]:
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as workers:
             for first in range(0, len(pieces), 16):  # a few at a time, to bound memory
                 some = pieces[first : first + 16]
-                for piece, samples in zip(some, workers.map(self._decode, some), strict=True):
-                    if isinstance(samples, str):
-                        self.skipped[self.recordings[piece.recording].name] = samples
+                for piece, versions in zip(some, workers.map(self._decode, some), strict=True):
+                    if isinstance(versions, str):
+                        self.skipped[self.recordings[piece.recording].name] = versions
                     else:
-                        yield piece, samples
+                        yield piece, versions
 
-    def _decode(self, piece: Piece) -> Samples | str:
-        """The piece at the pool's rate, or why it cannot be used."""
+    def _decode(self, piece: Piece) -> list[Samples] | str:
+        """The piece at the pool's rate and each factor, or why it cannot be used."""
         recording = self.recordings[piece.recording]
         try:
             samples = recording.read(piece.start, piece.stop)
@@ -131,10 +169,20 @@ class Pool:
             return "holds NaN or infinite samples"
         if recording.rate != self.rate:
             samples = soxr.resample(samples, recording.rate, self.rate)
-        return np.ascontiguousarray(samples) if len(samples) else "empty"
+        if len(samples) < 4:
+            return "empty"
+        return [self._stretched(np.ascontiguousarray(samples), factor) for factor in self.stretch]
+
+    def _stretched(self, samples: Samples, factor: float) -> Samples:
+        if factor == 1:
+            return samples
+        stretched = self._stretcher(samples, self.rate, factor)
+        # Splices lose a little level, which a unit could mistake for an effect of the rate.
+        return stretched * (samples.std() / max(stretched.std(), np.float32(1e-20)))
 
 
-def _choose_pieces(recordings: list[Recording], limit: float, seed: int) -> list[Piece]:
+def choose_pieces(recordings: list[Recording], limit: float, seed: int) -> list[Piece]:
+    """All of the recordings, or a seeded sample of their pieces that lasts `limit` seconds."""
     pieces = []
     for index, recording in enumerate(recordings):
         count = -(-recording.length // (PIECE_SECONDS * recording.rate))

@@ -33,7 +33,7 @@ def about(
 @app.command()
 def windows(
     model: options.ModelSource,
-    audio: Annotated[list[Path], Argument(help="Audio files and folders.")],
+    audio: options.Audio,
     out: options.Out,
     layers: Annotated[
         list[str] | None, Option(help="Names or globs, with commas. See `earspan layers`.")
@@ -53,6 +53,27 @@ def windows(
     ] = None,
     threshold: Annotated[float, Option(help="The correlation that defines a window.")] = 0.75,
     crossfade: Annotated[float, Option(help="Seconds of overlap between segments.")] = 0.02,
+    stretch: Annotated[
+        str | None, Option(help="Duration factors to measure at too, as in 0.8,1.2.")
+    ] = None,
+    stretcher: Annotated[str, Option(help="wsola or vocoder.")] = "wsola",
+    context: Annotated[str, Option(help="random or natural.")] = "random",
+    words: Annotated[
+        str | None, options.for_words("Centre segments on frequent or infrequent words.")
+    ] = None,
+    alignments: options.Alignments = None,
+    min_count: Annotated[
+        int | None, options.for_words("A frequent word is spoken this often. By default 100.")
+    ] = None,
+    min_variability: Annotated[
+        float | None, options.for_words("Its 95th over its 5th percentile duration. By default 2.")
+    ] = None,
+    central: Annotated[
+        float | None, options.for_words("The share of its durations to draw on. By default 0.2.")
+    ] = None,
+    per_word: Annotated[
+        int | None, options.for_words("The most tokens of one word. By default 100.")
+    ] = None,
     as_published: Annotated[
         bool, Option("--as-published", help="Use the paper's literal design.")
     ] = False,
@@ -69,7 +90,7 @@ def windows(
     ] = None,
     seed: Annotated[int, Option(help="Decides the segments and their orders.")] = 0,
     device: Annotated[str | None, Option(help="Such as cpu or cuda:1.")] = None,
-    progress: Annotated[bool, Option(help="Show a progress bar.")] = True,
+    progress: options.Progress = True,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Measure each unit's integration window. The same command resumes an interrupted run."""
@@ -81,6 +102,17 @@ def windows(
         "max_seconds": max_seconds,
         "threshold": threshold,
         "crossfade": crossfade,
+        "stretch": options.numbers("--stretch", stretch),
+        "stretcher": stretcher,
+        "context": context,
+        "words": options.word_selection(
+            words,
+            min_count=min_count,
+            min_variability=min_variability,
+            central=central,
+            per_word=per_word,
+        ),
+        "alignments": alignments,
         "as_published": as_published,
         "block": block,
         "normalize": normalize,
@@ -96,9 +128,74 @@ def windows(
 
 
 @app.command()
+def compare(
+    runs: Annotated[list[str], Argument(help="Folders from `earspan windows`, or NAME=FOLDER.")],
+    out: Annotated[Path | None, Option(help="A folder for the report and tables.")] = None,
+    threshold: Annotated[float | None, Option(help="Bring all runs to this threshold.")] = None,
+    by_position: Annotated[
+        bool, Option("--by-position", help="Match layers by position, not by name.")
+    ] = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Set runs side by side by layer, with rank-sum tests and effect sizes."""
+    from earspan.cli.output import deliver
+
+    results = {name: earspan.load_result(path) for name, path in options.named(runs).items()}
+    comparison = earspan.compare(results, threshold=threshold, by_position=by_position)
+    deliver(comparison, out, overwrite=overwrite)
+
+
+@app.command()
+def durations(
+    audio: options.Audio,
+    out: options.Out,
+    alignments: options.Alignments = None,
+    word: Annotated[str | None, Option(help="The word to draw as an example.")] = None,
+    min_count: Annotated[int, Option(help="Give variability for words spoken this often.")] = 20,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Measure how long the phones, syllables and words of an aligned corpus last."""
+    from earspan.cli.output import check_folder, deliver
+    from earspan.durations.result import DurationsResult
+
+    check_folder(DurationsResult, out, overwrite=overwrite)
+    result = earspan.measure_durations(audio, alignments=alignments, word=word, min_count=min_count)
+    deliver(result, out, overwrite=overwrite)
+
+
+@app.command()
+def align(
+    audio: options.Audio,
+    out: options.Out,
+    progress: options.Progress = True,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write TextGrids of words and phones for English recordings with transcripts."""
+    aligned = earspan.align_corpus(audio, out, overwrite=overwrite, progress=progress)
+    for name, reason in aligned.failed.items():
+        print(f"Not aligned: {name} ({reason})")
+    if aligned.guessed:
+        print(f"Pronunciations were guessed for: {', '.join(sorted(aligned.guessed))}")
+    if not aligned.written:
+        raise earspan.EarspanError("No recording could be aligned.")
+    print(f"Wrote {len(aligned.written)} TextGrids under {out}")
+
+
+@app.command()
+def download(
+    split: Annotated[str, Argument(help="A LibriSpeech split, such as test-clean.")],
+    out: options.Out = Path(),
+    site: Annotated[str | None, Option(help="A mirror to use instead of OpenSLR.")] = None,
+    progress: options.Progress = True,
+) -> None:
+    """Download a LibriSpeech split and check its checksum."""
+    print(earspan.download_librispeech(split, out, site=site, progress=progress))
+
+
+@app.command()
 def layers(model: options.ModelSource) -> None:
     """List the layers that fire and can be recorded."""
-    from earspan.cli.terminal import print_table
+    from earspan.cli.output import print_table
 
     table = earspan.list_layers(earspan.load_model(model))
     table["frame_ms"] = table.frame_ms.map("{:.4g}".format)
@@ -107,14 +204,16 @@ def layers(model: options.ModelSource) -> None:
 
 
 @app.command()
-def demo(
-    out: options.Out = Path("earspan-demo"), overwrite: options.Overwrite = False
-) -> None:
+def demo(out: options.Out = Path("earspan-demo"), overwrite: options.Overwrite = False) -> None:
     """Measure whisper-tiny on the synthetic speech that comes with earspan."""
     from earspan.cli.windows import run_windows
 
     speech = Path(earspan.__file__).parent / "demo" / "synthetic-speech"
-    keywords = {"durations": (0.02, 0.04, 0.08, 0.16, 0.28, 0.48, 0.84), "segments": 300}
+    keywords = {
+        "durations": (0.02, 0.04, 0.08, 0.16, 0.28, 0.48, 0.84),
+        "segments": 300,
+        "stretch": 1.5,
+    }
     run_windows("openai/whisper-tiny", [speech], out, keywords, overwrite=overwrite)
 
 

@@ -1,20 +1,50 @@
 """Arguments that several commands share, and the reading of lists."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import earspan
 from earspan.errors import EarspanError
 
 ModelSource = Annotated[str, Argument(help="A Hugging Face id, a folder, or file.py:name.")]
+Audio = Annotated[list[Path], Argument(help="Audio files, folders and CSV manifests.")]
+Alignments = Annotated[
+    Path | None, Option(help="TextGrid, CTM or TIMIT files, if not beside the audio.")
+]
+Progress = Annotated[bool, Option(help="Show a progress bar.")]
 Out = Annotated[Path, Option(help="The folder to write to.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in OUT.")]
 
 
+def for_words(text: str) -> Any:
+    return Option(help=text, rich_help_panel="Word-centred segments")
+
+
+def word_selection(kind: str | None, **thresholds: Any) -> "earspan.WordSelection | None":
+    given = {name: value for name, value in thresholds.items() if value is not None}
+    return earspan.WordSelection(kind or "frequent", **given) if kind or given else None
+
+
+def named(runs: list[str]) -> dict[str, str]:
+    """Each run by the name before its =, or else by as much of its path as tells it apart."""
+    pairs = [("", run) if Path(run).exists() else run.rpartition("=")[::2] for run in runs]
+    folders = [Path(path.removesuffix("result.nc")).resolve().name for _, path in pairs]
+    found = {
+        name or (folder if folders.count(folder) == 1 else path): path
+        for (name, path), folder in zip(pairs, folders, strict=True)
+    }
+    if len(found) < len(runs):
+        raise EarspanError("Two runs have the same name. Name them as NAME=FOLDER.")
+    return found
+
+
 def names(values: list[str] | None) -> list[str] | None:
     """The names in an option that may be repeated, each time with several."""
-    return [name.strip() for value in values or [] for name in value.split(",") if name.strip()] or None
+    return [
+        name.strip() for value in values or [] for name in value.split(",") if name.strip()
+    ] or None
 
 
 def numbers(option: str, text: str | None) -> list[float] | None:

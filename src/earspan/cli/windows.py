@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import earspan
-from earspan.cli.terminal import print_table
-from earspan.storage import check_writable
-from earspan.windows.result import FILES
-from earspan.windows.tables import describe, summary_table
+from earspan.cli.output import check_folder, deliver
+from earspan.windows.result import WindowsResult
 
 
 def run_windows(
@@ -22,9 +20,9 @@ def run_windows(
     untrained: bool = False,
 ) -> None:
     first = os.environ.get("RANK", "0") == "0"
-    report, unfinished = out / "report.html", out / ".earspan-checkpoint"
+    unfinished = out / ".earspan-checkpoint"
     if first:
-        check_writable([*(out / name for name in reversed(FILES)), report], overwrite=overwrite)
+        check_folder(WindowsResult, out, overwrite=overwrite)
     model = earspan.load_model(source, untrained=untrained, seed=keywords.get("seed", 0))
     own_checkpoint = keywords.get("checkpoint") is None
     keywords = keywords | {"checkpoint": keywords.get("checkpoint") or unfinished}
@@ -38,14 +36,7 @@ def run_windows(
             raise
         (unfinished / FILE_NAME).unlink()
         result = earspan.measure_windows(model, audio, **keywords)
-    if not first:
-        return
-    result.save(out, overwrite=overwrite)
-    earspan.write_report(result, report, overwrite=overwrite)
-    if own_checkpoint:
-        shutil.rmtree(unfinished)
-    print(describe(result))
-    print_table(summary_table(result))
-    for note in result.notes:
-        print(f"Note: {note}")
-    print(f"The report is {report}")
+    if first:
+        deliver(result, out, overwrite=overwrite)
+        if own_checkpoint:
+            shutil.rmtree(unfinished)

@@ -1,6 +1,7 @@
 """The state of an unfinished measurement on disk, as safetensors with a JSON header."""
 
 import json
+import zlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -26,16 +27,18 @@ class StaleCheckpointError(EarspanError):
 def identity(experiment: Experiment) -> dict[str, Any]:
     """All that two runs must share for their moments to be added."""
     recorder, model = experiment.recorder, experiment.recorder.model
+    words = experiment.stimuli.words
     facts = {
         **asdict(experiment.settings),
         "audio": [experiment.pool.checksum, experiment.pool.lengths.sum()],
+        "words": None if words is None else zlib.crc32(words.data),
         "layers": [[layer.name, layer.units, str(layer.hop)] for layer in recorder.layers.values()],
         "model weights": model.checksum(),
         "model timing": [model.sample_rate, model.offset],
         "number format": recorder.bfloat16,
         "design": asdict(experiment.design),
     }
-    facts["durations"] = experiment.durations
+    facts |= {"durations": experiment.durations, "stretch": experiment.settings.factors}
     return dict(json.loads(json.dumps(facts, default=lambda value: value.item())))
 
 
@@ -81,7 +84,10 @@ class Checkpoint:
             raise self._stale(f"belongs to another measurement. These differ: {changed}")
         # A function has no weights to compare, but its responses to the probe show a change.
         mean, deviation = self.signature
-        if (np.abs(signature - self.signature) > 1e-3 * deviation + 1e-6 * np.abs(mean) + 1e-6 * np.median(deviation)).any():
+        if (
+            np.abs(signature - self.signature)
+            > 1e-3 * deviation + 1e-6 * np.abs(mean) + 1e-6 * np.median(deviation)
+        ).any():
             raise self._stale("belongs to another model: its responses have changed")
 
     def _stale(self, reason: str) -> StaleCheckpointError:

@@ -6,15 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
+from torch import Tensor
 
 from earspan.audio.recordings import Samples
 from earspan.errors import EarspanError
 from earspan.processes import Processes
 from earspan.windows import plan
 from earspan.windows.checkpoint import Checkpoint, differences, identity
-from earspan.windows.design import Layout, Round
+from earspan.windows.design import SLOT_BLOCKS, Round
 from earspan.windows.estimate import Peaks, estimate_windows
 from earspan.windows.experiment import Experiment
+from earspan.windows.stimuli import Layout
 from earspan.windows.totals import Totals
 
 WORK_PER_SAVE = 50  # saving takes at most one part in this many of a run's time
@@ -42,22 +44,22 @@ class Engine:
     ) -> None:
         self.experiment, self.processes = experiment, processes
         self.checkpoint, self.report = checkpoint, report
-        self.totals = Totals(experiment)
+        self.totals = [Totals(experiment) for _ in experiment.settings.factors]
         self.schedule = Schedule()
         self._next_save = 0.0
 
-    def run(self, deadline: float) -> Peaks:
-        """Run until the plan is met or, once the pilot is over, `time.monotonic` passes `deadline`."""
+    def run(self, deadline: float) -> list[Peaks]:
+        """Run until the plan is met or, after the pilot, `time.monotonic` passes `deadline`."""
         self._resume()
         while True:
             in_time = self._run_stage(deadline)
-            self.processes.add_up(self.totals.sums())
-            peaks = self.totals.read_peaks() if in_time else None
-            finished = peaks is None or not self._plan(peaks)
-            if finished or time.monotonic() > self._next_save:
-                self._save()
+            self.processes.add_up(self._sums())
+            peaks = [totals.read_peaks() for totals in self.totals]
+            finished = not in_time or not self._plan(peaks)
             if finished:
-                return peaks or self.totals.read_peaks()
+                if in_time:
+                    self._save()
+                return peaks
             self._leave_totals_to_first()
 
     def _resume(self) -> None:
@@ -65,50 +67,45 @@ class Engine:
             first, *others = self.processes.gather(identity(self.experiment))
             if changed := ", ".join(filter(None, {differences(first, each) for each in others})):
                 raise EarspanError(f"The processes of this run differ in: {changed}.")
-        tensors = [*self.totals.sums(), *self.totals.lags()]
+        tensors = [*self._sums(), *self._lags()]
         saved = self.processes.first(self.checkpoint.load(tensors) if self.checkpoint else None)
         if saved:
             self.schedule = Schedule(**saved | {"rounds": [Round(*r) for r in saved["rounds"]]})
-            self.processes.add_up(self.totals.lags())
+            self.processes.add_up(self._lags())
         else:
-            self._plan(None)
+            self._plan([])
             self.schedule.pilot = len(self.schedule.rounds)
 
-    def _plan(self, peaks: Peaks | None) -> bool:
+    def _plan(self, peaks: list[Peaks]) -> bool:
         """Add the next stage, which depends on the finished ones alone. False if none is needed."""
         experiment, schedule = self.experiment, self.schedule
-        design, settings, rate = experiment.design, experiment.settings, experiment.pool.rate
-        durations = experiment.durations
-        cost = np.array([1000 / design.segments(each, 1000) for each in durations])
-        if peaks is None:
-            have = np.zeros(len(durations), np.int64)
-            want = have + (settings.segments or plan.PILOT_SEGMENTS)
-            # The pilot also finds the lags at which later rounds keep their groups.
-            more = want if want[0] < 4 * plan.PILOT_SEGMENTS else have + plan.PILOT_SEGMENTS
+        design, settings, durations = experiment.design, experiment.settings, experiment.durations
+        words = experiment.stimuli.words
+        limit = np.inf if words is None else len(words)
+        cost = 1 / np.array([design.per_block(each) for each in durations])
+        have = peaks[0].segments if peaks else np.zeros(len(durations), np.int64)
+        want = np.maximum(have, settings.segments or plan.PILOT_SEGMENTS)
+        if not peaks:
+            # A pilot also finds the lags at which later rounds keep their groups.
+            more = np.where(want < 4 * plan.PILOT_SEGMENTS, want, plan.PILOT_SEGMENTS)
         elif settings.target is None:
-            have = peaks.segments
-            want = np.maximum(have, settings.segments or 0)
             more = want - have
         else:
-            have = peaks.segments
-            windows = estimate_windows(peaks, settings.threshold, pooled=settings.pooled)
+            rates = [estimate_windows(p, settings.threshold, pooled=settings.pooled) for p in peaks]
             layers = list(experiment.layers.values())
-            want = plan.segments_for_precision(windows, layers, have, cost, settings.target)
-            smallest = [design.segments(d, design.round_sizes(d, 1, rate)[0]) for d in durations]
-            more = plan.next_stage(have, want, np.array(smallest), cost)
+            want = plan.segments_for_precision(rates, layers, have, cost, settings.target)
+            want = np.maximum(np.minimum(want, limit - SLOT_BLOCKS + 1), have).astype(np.int64)
+            smallest = np.array([design.rounds(each, 0, 1)[0].segments for each in durations])
+            more = plan.next_stage(have, want, smallest, cost)
 
         stage = []
-        for duration, count in zip(durations, more.tolist(), strict=True):
-            earlier = sum(each.duration == duration for each in schedule.rounds)
-            sizes = design.round_sizes(duration, count, rate) if count else []
-            stage += [
-                (index / len(sizes), Round(duration, earlier + index, blocks))
-                for index, blocks in enumerate(sizes)
-            ]
+        for duration, earlier, count in zip(durations, have.tolist(), more.tolist(), strict=True):
+            rounds = design.rounds(duration, earlier, count, limit)
+            stage += [(index / len(rounds), each) for index, each in enumerate(rounds)]
         # Durations take turns, so that a run that runs out of time has served them all.
         schedule.rounds += self.processes.first([each for _, each in sorted(stage)])
         later = np.maximum(want - have - more, 0) @ cost
-        schedule.expected = float(sum(each.blocks for each in schedule.rounds) + later * bool(stage))
+        schedule.expected = float(sum(map(design.blocks, schedule.rounds)) + later)
         return schedule.done < len(schedule.rounds)
 
     def _run_stage(self, deadline: float) -> bool:
@@ -117,32 +114,33 @@ class Engine:
         recorder, design = self.experiment.recorder, self.experiment.design
         pilot = schedule.done < schedule.pilot
         stimuli = self._stimuli(schedule.rounds[schedule.done + processes.rank :: processes.count])
-        blocks_done = sum(each.blocks for each in schedule.rounds[: schedule.done])
+        blocks_done = sum(map(design.blocks, schedule.rounds[: schedule.done]))
         self.report(blocks_done, schedule.expected)
         while step := schedule.rounds[schedule.done : schedule.done + processes.count]:
             now = time.monotonic()
-            late, due = processes.first((now > deadline, now > self._next_save))
-            if late and not pilot:
-                return False
-            if processes.rank < len(step):
-                blocks, layout = next(stimuli)
-                self.totals.add(recorder.record(blocks, design.kept), layout, pilot=pilot)
-            schedule.done += len(step)
-            blocks_done += sum(each.blocks for each in step)
-            self.report(blocks_done, schedule.expected)
-            if due:
-                processes.add_up(self.totals.sums())
+            late, due = processes.first((now > deadline and not pilot, now > self._next_save))
+            if due or late:
+                processes.add_up(self._sums())
                 self._save()
                 self._leave_totals_to_first()
+            if late:
+                return False
+            for totals in self.totals if processes.rank < len(step) else []:
+                blocks, layout = next(stimuli)
+                totals.add(recorder.record(blocks, design.kept), layout, pilot=pilot)
+            schedule.done += len(step)
+            blocks_done += sum(map(design.blocks, step))
+            self.report(blocks_done, schedule.expected)
         return True
 
     def _stimuli(self, rounds: list[Round]) -> Iterator[tuple[Samples, Layout]]:
-        """Each round's blocks, built while the model runs the round before."""
+        """Each round's blocks at each rate, built while the model runs those before."""
         experiment = self.experiment
         with ThreadPoolExecutor(1) as builder:
             futures = (
-                builder.submit(experiment.design.build, each, experiment.pool, experiment.settings.seed)
+                builder.submit(experiment.stimuli.build, each, factor)
                 for each in rounds
+                for factor in experiment.settings.factors
             )
             ready = next(futures, None)
             while ready:
@@ -150,16 +148,22 @@ class Engine:
                 yield ready.result()
                 ready = coming
 
+    def _sums(self) -> list[Tensor]:
+        return [sums for totals in self.totals for sums in totals.sums()]
+
+    def _lags(self) -> list[Tensor]:
+        return [lags for totals in self.totals for lags in totals.lags()]
+
     def _save(self) -> None:
         if self.checkpoint is None:
             self._next_save = np.inf
             return
         began = time.monotonic()
-        self.checkpoint.save([*self.totals.sums(), *self.totals.lags()], asdict(self.schedule))
+        self.checkpoint.save([*self._sums(), *self._lags()], asdict(self.schedule))
         self._next_save = began + WORK_PER_SAVE * (time.monotonic() - began)
 
     def _leave_totals_to_first(self) -> None:
         """After a sum over processes only one may keep it, or the next sum would repeat it."""
         if self.processes.rank > 0:
-            for sums in self.totals.sums():
+            for sums in self._sums():
                 sums.zero_()

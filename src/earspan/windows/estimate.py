@@ -27,7 +27,7 @@ class Peaks:
     """[group, duration, unit]: jackknife deviations of the peak's Fisher z."""
     events: Array
     at_edge: NDArray[np.bool_]
-    """Whether the correlation is highest at the first or last lag."""
+    """Whether the correlation is still near its top at the first or last lag."""
     constant: NDArray[np.bool_]
     """[unit]."""
     not_finite: NDArray[np.bool_]
@@ -46,6 +46,8 @@ class Windows:
     status: NDArray[np.str_]
     weights: Array
     """[duration, unit]: how much each duration counts at the crossing."""
+    errors: NDArray[np.float32]
+    """[group, duration, unit]: each group's part in the window's error. Squares sum to one."""
 
     @property
     def half_width(self) -> Array:
@@ -78,8 +80,11 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool) -> Windows
 
     window = crossing(durations, curves, threshold)
     upper, fraction = _bracket(curves, threshold)
-    weights = (1 - fraction) * smoothers[choice, upper - 1].T + fraction * smoothers[choice, upper].T
-    shares = (weights * (1 - curves**2)) ** 2 * variance + 1e-30
+    weights = (1 - fraction) * smoothers[choice, upper - 1].T + fraction * smoothers[
+        choice, upper
+    ].T
+    leverage = weights * (1 - curves**2)
+    shares = leverage**2 * variance + 1e-30
     freedom = (len(peaks.deviation) - 1) * shares.sum(0) ** 2 / np.square(shares).sum(0)
     reach = stdtrit(freedom, 0.975) * np.sqrt(shares.sum(0)) / (1 - threshold**2)
     low, high = (
@@ -90,21 +95,24 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool) -> Windows
     below, above = window == 0, np.isinf(window)
     ends = np.stack([np.where(above, upper, upper - 1), np.where(below, 0, upper)])
     events = peaks.events[ends, units]
-    # A Gaussian unit has a third as many events as segments, and is never called sparse.
-    sparse = (events < np.minimum(FEWEST_EVENTS, peaks.segments[ends] / 12)).any(0)
-    cut_off = (peaks.at_edge[ends, units] & (peaks.peak[ends, units] > threshold / 3)).any(0)
-    unseen = above | (peaks.peak[ends[0], units] <= threshold / 3)
+    # A Gaussian unit has a third as many events as segments.
+    bursty = events < peaks.segments[ends] / 12
+    correlated = peaks.peak[ends, units] > threshold / 2
+    cut_off = (peaks.at_edge[ends, units] & correlated).any(0) & ~above
+    # A bursty unit may have slept through the probe by chance, so its curves must agree.
+    delayed = peaks.delayed & (~bursty.any(0) | ~correlated[0])
     verdicts = {
         "not_finite": peaks.not_finite,
         "constant": peaks.constant,
-        "sparse": sparse,
+        "sparse": (bursty & (events < FEWEST_EVENTS)).any(0),
         "below_range": below,
-        "delayed": (cut_off & ~above) | (peaks.delayed & unseen),
+        "delayed": cut_off | delayed,
         "above_range": above,
     }
     status = np.select(list(verdicts.values()), list(verdicts), "ok")
     window, low, high = (np.where(status == "ok", each, np.nan) for each in (window, low, high))
-    return Windows(window, low, high, status, weights)
+    errors = peaks.deviation * (leverage / np.sqrt(shares.sum(0))).astype(np.float32)
+    return Windows(window, low, high, status, weights, errors)
 
 
 def smoother(durations: Array, segments: NDArray[np.int64], bandwidth: float) -> Array:

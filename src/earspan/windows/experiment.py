@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from earspan.audio.pool import Pool
-from earspan.audio.recordings import find_recordings
 from earspan.errors import EarspanError
 from earspan.models.arithmetic import batch_size, gains_from_bfloat16
 from earspan.models.layers import Survey
@@ -16,23 +14,30 @@ from earspan.windows.estimate import Array
 from earspan.windows.probe import Findings, probe
 from earspan.windows.responses import Recorder
 from earspan.windows.settings import PAPER_DURATIONS, Settings
+from earspan.windows.sources import Source
+from earspan.windows.stimuli import Stimuli
 
 BLOCK_SECONDS = 16
 PUBLISHED_BLOCK_SECONDS, PUBLISHED_MARGIN_SECONDS = 48, 8
-POOL_SECONDS = (2 * 3600, 10 * 3600)
-FEWEST_SECONDS, FEWEST_EXCERPTS = 8, 8
 
 
 @dataclass(frozen=True)
 class Experiment:
     settings: Settings
     recorder: Recorder
-    pool: Pool
-    design: Design
+    stimuli: Stimuli
     durations: list[int]
     """In ticks."""
     findings: Findings
     notes: list[str]
+
+    @property
+    def pool(self) -> Pool:
+        return self.stimuli.pool
+
+    @property
+    def design(self) -> Design:
+        return self.stimuli.design
 
     @property
     def seconds(self) -> Array:
@@ -47,40 +52,13 @@ class Experiment:
         return {name: slice(*edges[index : index + 2]) for index, name in enumerate(layers)}
 
 
-def open_pool(
-    audio: Any, sample_rate: int | None, rate: int, settings: Settings
-) -> tuple[Pool, list[str]]:
-    """The audio at the model's rate, and notes on what was left out."""
-    recordings, skipped = find_recordings(audio, sample_rate)
-    needed = (settings.segments or 0) * max(settings.durations or PAPER_DURATIONS)
-    pool = Pool(
-        recordings,
-        rate=rate,
-        limit=float(np.clip(needed, *POOL_SECONDS)),
-        normalize=settings.normalize,
-        seed=settings.seed,
-    )
-    skipped |= pool.skipped
-    listed = "; ".join(f"{name} ({reason})" for name, reason in list(skipped.items())[:10])
-    notes = [f"Left out {len(skipped)} of the recordings: {listed}."] if skipped else []
-    if pool.seconds < FEWEST_SECONDS:
-        pool.close()
-        problem = (
-            f"Too little audio: {pool.seconds:.3g} s is usable, and windows need at least "
-            f"{FEWEST_SECONDS} s, or better ten minutes."
-        )
-        raise EarspanError(" ".join([problem, *notes]))
-    return pool, notes
-
-
-def prepare(
-    survey: Survey, recorder: Recorder, pool: Pool, settings: Settings, notes: list[str]
-) -> Experiment:
+def prepare(survey: Survey, recorder: Recorder, source: Source, settings: Settings) -> Experiment:
     """Probe the model, and choose the block, the margins and the orders."""
-    model, tick, rate = survey.model, recorder.tick, pool.rate
+    model, tick, pool, notes = survey.model, recorder.tick, source.pool, list(source.notes)
+    rate = pool.rate
     crossfade = round(settings.crossfade * rate)
     durations = round_durations(settings.durations or PAPER_DURATIONS, rate, tick, crossfade)
-    _check_audio(pool, durations[-1] * tick + crossfade)
+    source.check_room(durations[-1] * tick + crossfade)
 
     block = _block(settings, model.block, durations[-1] * tick / rate)
     samples = round(block * rate) if model.block else round(block * rate / tick) * tick
@@ -94,21 +72,21 @@ def prepare(
         seed=settings.seed,
     )
 
+    natural = settings.context == "natural"
+    slots = natural or (findings.margin is None and not settings.as_published)
+    reach = max(math.ceil((band.reach + 1) / band.frames) for band in recorder.bands)
+    margin = max(findings.margin or 0, (reach if slots else 0) + recorder.uncovered)
     if settings.as_published:
-        margin = math.ceil(min(PUBLISHED_MARGIN_SECONDS, block / 3) * rate / tick)
-        design = Design(tick, samples, crossfade, max(margin, recorder.uncovered), slots=False)
-        if findings.margin is None:
-            notes.append(
-                "This model's responses depend on the place in its input. The published design "
-                "counts that as context, which lengthens windows; the default design does not."
-            )
-    elif findings.margin is None:
-        reach = max(math.ceil((band.reach + 1) / band.frames) for band in recorder.bands)
-        design = Design(tick, samples, crossfade, reach + recorder.uncovered, slots=True)
-    else:
-        design = Design(tick, samples, crossfade, findings.margin, slots=False)
+        margin = max(margin, math.ceil(min(PUBLISHED_MARGIN_SECONDS, block / 3) * rate / tick))
+    if findings.margin is None and not slots:
+        notes.append(
+            "This model's responses depend on the place in its input. The published design "
+            "counts that as context, which lengthens windows; the default design does not."
+        )
+    excerpt = min(source.excerpt(), samples) // tick if natural else None
+    design = Design(rate, tick, samples, crossfade, margin, slots, excerpt)
 
-    fitting = [d for d in durations if 3 * d <= design.span and design.segments(d, 1) > 0]
+    fitting = [d for d in durations if 3 * d <= design.span and design.per_block(d) >= 1]
     if len(fitting) < len(durations):
         problem = f"A block of {block:g} s is too short for durations of " + (
             f"{min(set(durations) - set(fitting)) * tick / rate:.3g} s and more."
@@ -121,7 +99,10 @@ def prepare(
             f"All durations round to {durations[0] * tick / rate:.3g} s at frames of "
             f"{1000 * tick / rate:.3g} ms. Give durations that differ by a frame or more."
         )
-    return Experiment(settings, recorder, pool, design, fitting, findings, notes)
+    longest = max(map(design.source, fitting))
+    source.check_room(longest)
+    stimuli = Stimuli(design, pool, settings.seed, source.word_places(longest))
+    return Experiment(settings, recorder, stimuli, fitting, findings, notes)
 
 
 def _block(settings: Settings, fixed: float | None, longest: float) -> float:
@@ -129,14 +110,3 @@ def _block(settings: Settings, fixed: float | None, longest: float) -> float:
         raise EarspanError(f"This model takes only blocks of {fixed:g} s, not {settings.block:g}.")
     usual = PUBLISHED_BLOCK_SECONDS if settings.as_published else BLOCK_SECONDS
     return fixed or settings.block or max(usual, math.ceil(6.4 * longest))
-
-
-def _check_audio(pool: Pool, longest: int) -> None:
-    if pool.capacity(longest) < FEWEST_EXCERPTS:
-        fits = max(n for n in range(1, longest, 1 + longest // 1000) if pool.capacity(n) >= FEWEST_EXCERPTS)
-        raise EarspanError(
-            f"Too little audio for the longest duration: the recordings hold "
-            f"{pool.capacity(longest)} separate segments of {longest / pool.rate:.3g} s with the "
-            f"crossfade, and {FEWEST_EXCERPTS} are the least. Give more or longer recordings, or "
-            f"durations under {fits / pool.rate:.2g} s."
-        )

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from earspan.corpus.corpus import load_corpus
+from earspan.corpus.words import WordSelection
 from earspan.errors import EarspanError, EarspanWarning, check_number
 from earspan.models.arithmetic import choose_device
 from earspan.models.layers import survey
@@ -19,11 +21,12 @@ from earspan.progress import progress_bar
 from earspan.storage import StrPath
 from earspan.windows.checkpoint import Checkpoint
 from earspan.windows.engine import Engine
-from earspan.windows.experiment import open_pool, prepare
+from earspan.windows.experiment import prepare
 from earspan.windows.record import build_result
 from earspan.windows.responses import Recorder
 from earspan.windows.result import WindowsResult
 from earspan.windows.settings import Settings, as_tuple
+from earspan.windows.sources import Source
 
 
 def measure_windows(
@@ -38,6 +41,11 @@ def measure_windows(
     max_seconds: float | None = None,
     threshold: float = 0.75,
     crossfade: float = 0.02,
+    stretch: float | Sequence[float] | None = None,
+    stretcher: str = "wsola",
+    context: str = "random",
+    words: str | WordSelection | None = None,
+    alignments: StrPath | None = None,
     as_published: bool = False,
     block: float | None = None,
     normalize: bool = True,
@@ -55,7 +63,7 @@ def measure_windows(
 
     Args:
         model: From `load_model` or `wrap`.
-        audio: A file, a folder, an array, or a list of these.
+        audio: A file, a folder, a CSV manifest, an array, a list of these, or a corpus.
         sample_rate: The rate of arrays, in Hz. Files state their own.
         layers: Names or globs. By default the model's main layers, or what it returns.
         durations: Segment durations, rounded to whole frames. By default the paper's 23.
@@ -65,6 +73,11 @@ def measure_windows(
         max_seconds: Stop after this long, once every duration has had a first round.
         threshold: The correlation that defines a window.
         crossfade: The length of the ramps between segments.
+        stretch: Duration factors at which to measure too: 1.2 is slower speech.
+        stretcher: "wsola" or "vocoder".
+        context: "natural" plays the first order as unbroken speech.
+        words: Centre segments on "frequent" or "infrequent" words, or on a `WordSelection`.
+        alignments: Where the words' times are, if not beside the audio.
         as_published: Use the paper's free orders, 48 s blocks, 8 s margins and raw maximum.
         block: The length of each input to the model.
         normalize: Bring all recordings to one level.
@@ -90,12 +103,19 @@ def measure_windows(
         precision=precision,
         threshold=threshold,
         crossfade=crossfade,
+        stretch=as_tuple(stretch) or (),
+        stretcher=stretcher,
+        context=context,
+        words=words if isinstance(words, WordSelection | None) else WordSelection(words),
         as_published=bool(as_published),
         block=block,
         normalize=bool(normalize),
         full_precision=bool(full_precision),
         seed=seed,
     )
+    if alignments is not None and words is None:
+        raise EarspanError("Alignments are used to centre segments on words. Give words too.")
+    corpus = load_corpus(audio, alignments=alignments, sample_rate=sample_rate)
     device = choose_device(model, device)
     processes = Processes.join(device) if distributed else Processes()
     first = processes.rank == 0
@@ -103,9 +123,9 @@ def measure_windows(
     with model.evaluating(device):
         found = survey(model, device, block)
         recorder = Recorder(model, found.select(as_tuple(layers)), device)
-        pool, notes = open_pool(audio, sample_rate, model.sample_rate, settings)
-        with closing(pool), progress_bar("Measuring", show=progress and first) as report:
-            experiment = prepare(found, recorder, pool, settings, notes)
+        source = Source(corpus, model.sample_rate, settings)
+        with closing(source.pool), progress_bar("Measuring", show=progress and first) as report:
+            experiment = prepare(found, recorder, source, settings)
             saved = Checkpoint(Path(checkpoint), experiment) if checkpoint and first else None
             engine = Engine(experiment, processes, saved, report)
             peaks = engine.run(began + (math.inf if max_seconds is None else max_seconds))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from earspan.windows.design import Layout
+from earspan.windows.stimuli import Layout
 
 GROUPS = 12
 HIGHEST = 0.9999  # keeps Fisher's z finite
@@ -132,7 +132,9 @@ def _powers(rows: Tensor, means: Tensor, squares: Tensor) -> Tensor:
     scale = variance.rsqrt().to(rows)  # fourth powers of raw values can overflow or vanish
     fourths = sum((row * scale).square_().square_().sum(0) for row in rows) * variance**2
     level = torch.linalg.vector_norm(means, dim=0).double() ** 2 * len(rows)
-    return torch.stack([torch.zeros_like(total), torch.full_like(total, count), level, total, fourths])
+    return torch.stack(
+        [torch.zeros_like(total), torch.full_like(total, count), level, total, fourths]
+    )
 
 
 def _by_group(orders: Tensor, onsets: Tensor, lag: Tensor) -> Tensor:

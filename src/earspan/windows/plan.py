@@ -1,5 +1,7 @@
 """How many more segments each duration gets."""
 
+from itertools import product
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,15 +23,15 @@ def half_width(windows: Windows, units: slice) -> float:
 
 
 def segments_for_precision(
-    windows: Windows, layers: list[slice], have: Counts, cost: Array, precision: float
+    rates: list[Windows], layers: list[slice], have: Counts, cost: Array, precision: float
 ) -> Counts:
-    """The segments by duration at which every layer is expected to reach `precision`.
+    """The segments by duration at which every layer is expected to reach `precision` at every rate.
 
     A layer's variance is about the sum of demand / segments over durations, so its cheapest
     split gives each duration segments in proportion to the root of demand / cost.
     """
     want = have.astype(float)
-    for units in layers:
+    for windows, units in product(rates, layers):
         open_ = np.isin(windows.status[units], ["ok", "sparse"])
         if not open_.any():
             continue

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from earspan.audio.pool import Pool
 from earspan.audio.recordings import Samples
+from earspan.audio.splicing import join
 from earspan.errors import EarspanError
-from earspan.windows.design import join
 from earspan.windows.moments import ROUNDING_STEPS
 from earspan.windows.responses import LAG_SECONDS, Band, Recorder, by_unit
 
@@ -36,16 +36,17 @@ class Findings:
 def probe(
     recorder: Recorder, pool: Pool, block: int, *, batch: int, bfloat16: bool, seed: int
 ) -> Findings:
-    """Examine the model, and leave `recorder` with a batch size and format that do not change it."""
+    """Examine the model, and give `recorder` a batch size and format that do not change it."""
     span, rate = block // recorder.tick, pool.rate
     # A prime shift, so that no periodic position code repeats after it.
     shift = max(n for n in range(2, span // 2 + 2) if all(n % k for k in range(2, n)))
-    piece = range(span // 2, span // 2 + math.ceil(LAG_SECONDS * rate / recorder.tick))
+    second = min(math.ceil(LAG_SECONDS * rate / recorder.tick), span // 3)
+    pieces = [range(start, start + second) for start in (span // 8, span - span // 8 - second)]
     audio, other = _scrambled(pool, block, seed)
-    edited = audio.copy()
-    place = slice(piece.start * recorder.tick, piece.stop * recorder.tick)
-    edited[place] = other[place]
-    inputs = np.stack([audio, np.roll(audio, shift * recorder.tick), edited])
+    inputs = np.stack([audio, np.roll(audio, shift * recorder.tick), audio, audio])
+    for edited, piece in zip(inputs[2:], pieces, strict=True):
+        place = slice(piece.start * recorder.tick, piece.stop * recorder.tick)
+        edited[place] = other[place]
 
     def respond(blocks: Samples) -> list[Tensor]:
         return [response.clone() for response in recorder.record(blocks, range(span))]
@@ -76,7 +77,7 @@ def probe(
             (one[0] - other[row]).double().square().view(span, band.frames, -1).mean(1)
             for band, one, other in zip(bands, ones, others, strict=True)
         ]
-        return np.nan_to_num(by_unit(bands, squares) / 2 / scale, nan=0, posinf=1)
+        return np.nan_to_num(by_unit(bands, squares), nan=0, posinf=0) / 2 / scale
 
     if mismatch(exact, respond(inputs[:1])).mean(0).max() > TOLERANCE:
         raise EarspanError(
@@ -102,12 +103,11 @@ def probe(
 
     back = [x[1:2].roll(-shift * b.frames, 1) for b, x in zip(bands, together, strict=True)]
     # A large position code swells the variance over time, but not this difference.
-    with np.errstate(invalid="ignore"):
-        scale = scale * mismatch(together, together, row=1).mean(0).clip(1e-12, 1)
+    scale = scale * mismatch(together, together, row=1).mean(0).clip(1e-12, 1)
     margins = [max(math.ceil(s * rate / recorder.tick), inner.start) for s in MARGIN_SECONDS]
     return Findings(
         margin=_margin(mismatch(together, back), shift, margins),
-        delayed=_delayed(mismatch(together, together, row=2), piece),
+        delayed=_delayed([mismatch(together, together, row) for row in (2, 3)], pieces),
         resolution=resolution,
         signature=np.nan_to_num([mean, np.sqrt(variance)], nan=0, posinf=0, neginf=0),
     )
@@ -116,7 +116,7 @@ def probe(
 def _scrambled(pool: Pool, block: int, seed: int) -> Samples:
     """Two blocks of short segments in random order."""
     crossfade = pool.rate // 50
-    length = min(pool.rate // 4, int(pool.lengths.max()) - crossfade)
+    length = min(pool.rate // 4, pool.longest(1) - crossfade)
     count = math.ceil(block / length)
     centres = pool.draw(np.random.default_rng(seed), 2 * count, length + crossfade)
     segments = pool.read(centres, length + crossfade).reshape(2, count, -1)
@@ -156,9 +156,12 @@ def _margin(mismatch: NDArray[np.float64], shift: int, margins: list[int]) -> in
     return None
 
 
-def _delayed(mismatch: NDArray[np.float64], piece: range) -> NDArray[np.bool_]:
+def _delayed(mismatches: list[NDArray[np.float64]], pieces: list[range]) -> NDArray[np.bool_]:
     """Units that hardly change while a piece of the audio does, but do at another time."""
-    totals = np.cumsum(np.pad(mismatch, [(1, 0), (0, 0)]), axis=0)
-    length = min(len(piece), len(mismatch) - piece.start)
-    means = (totals[length:] - totals[:-length]) / length
-    return (means.max(0) > 0.05) & (means[piece.start] < 0.01 * means.max(0))
+    during, most = [], []
+    for mismatch, piece in zip(mismatches, pieces, strict=True):
+        totals = np.cumsum(np.pad(mismatch, [(1, 0), (0, 0)]), axis=0)
+        means = (totals[len(piece) :] - totals[: -len(piece)]) / len(piece)
+        during.append(means[piece.start])
+        most.append(means.max(0))
+    return (np.max(most, axis=0) > 0.05) & (np.max(during, axis=0) < 0.01 * np.max(most, axis=0))

@@ -13,52 +13,52 @@ from earspan import __version__
 from earspan.windows import plan
 from earspan.windows.engine import Engine
 from earspan.windows.estimate import Peaks, estimate_windows
-from earspan.windows.result import FORMAT_VERSION, PEAK_DIMENSIONS, WindowsResult, with_windows
+from earspan.windows.result import PEAK_DIMENSIONS, WindowsResult, with_windows
 
 ENOUGH_SECONDS = 300
 LIBRARIES = ("torch", "transformers", "numpy", "scipy", "soundfile", "soxr", "xarray")
 
 
-def build_result(engine: Engine, peaks: Peaks, began: float) -> WindowsResult:
+def build_result(engine: Engine, peaks: list[Peaks], began: float) -> WindowsResult:
     experiment = engine.experiment
     recorder, pool, design = experiment.recorder, experiment.pool, experiment.design
     model, settings, layers = recorder.model, experiment.settings, recorder.layers
     recorder.release()
 
-    drawn = dict.fromkeys(experiment.durations, 0)
-    for duration, _, blocks in engine.schedule.rounds[: engine.schedule.done]:
-        drawn[duration] += design.drawn(duration, blocks)
-    reuse = np.array([count / pool.capacity(d * design.tick) for d, count in drawn.items()])
+    segments, durations = peaks[0].segments, experiment.durations
+    reuse = segments / np.array([pool.capacity(each * design.tick) for each in durations])
 
     sizes = [layer.units for layer in layers.values()]
     dataset = xr.Dataset(
         {
-            name: (("stretch", *dimensions), getattr(peaks, name)[None])
+            name: (("stretch", *dimensions), np.stack([getattr(each, name) for each in peaks]))
             for name, dimensions in PEAK_DIMENSIONS.items()
         }
-        | {"segments": ("duration", peaks.segments), "reuse": ("duration", reuse)},
+        | {"segments": ("duration", segments), "reuse": ("duration", reuse)},
         coords={
-            "stretch": [1.0],
-            "duration": ("duration", peaks.durations, {"units": "s"}),
+            "stretch": list(settings.factors),
+            "duration": ("duration", experiment.seconds, {"units": "s"}),
             "layer": ("channel", np.repeat(list(layers), sizes)),
             "unit": ("channel", np.concatenate([np.arange(size) for size in sizes])),
         },
     )
-    correlations = engine.totals.correlations()
+    curves = {}
     for index, name in enumerate(layers):
         band = next(band for band in recorder.bands if name in band.layers)
-        lags = recorder.lag_seconds(band, experiment.durations[-1]).round(9)
+        lags = recorder.lag_seconds(band, durations[-1]).round(9)
+        curves[name] = np.empty((len(peaks), len(durations), len(lags), sizes[index]), np.float32)
         dataset.coords[f"lag_{index}"] = (f"lag_{index}", lags, {"units": "s"})
         dataset[f"correlation_{index}"] = (
             ("stretch", "duration", f"lag_{index}", f"unit_{index}"),
-            correlations[name][None],
+            curves[name],
             {"layer": name, "frame_seconds": float(layers[name].hop / pool.rate)},
         )
+    for index, totals in enumerate(engine.totals):
+        totals.empty_into({name: each[index] for name, each in curves.items()})
 
+    notes = [*experiment.notes, *_notes(engine, peaks, reuse.max())]
     versions = {"earspan": __version__, "python": platform.python_version()}
-    dataset.attrs = {
-        "format_version": FORMAT_VERSION,
-        "kind": "windows",
+    dataset.attrs = WindowsResult.header(notes) | {
         "model": model.name,
         "model_revision": model.revision,
         "sample_rate": pool.rate,
@@ -74,18 +74,18 @@ def build_result(engine: Engine, peaks: Peaks, began: float) -> WindowsResult:
         "arithmetic": "bfloat16" if recorder.bfloat16 else "full",
         "device": recorder.device.type,
         "audio": pool.description,
-        "recordings": len(np.unique(pool.owners)),
+        "recordings": len({piece.recording for piece in pool.pieces}),
+        "word_tokens": 0 if experiment.stimuli.words is None else len(experiment.stimuli.words),
         "audio_seconds": pool.seconds,
         "fed_seconds": sum(engine.processes.gather(recorder.audio_seconds)),
         "model_seconds": recorder.model_seconds,
         "wall_seconds": time.monotonic() - began,
-        "notes": json.dumps([*experiment.notes, *_notes(engine, peaks, reuse.max())]),
         "versions": json.dumps(versions | {name: version(name) for name in LIBRARIES}),
     }
     return WindowsResult(with_windows(dataset, settings.threshold))
 
 
-def _notes(engine: Engine, peaks: Peaks, reuse: float) -> list[str]:
+def _notes(engine: Engine, peaks: list[Peaks], reuse: float) -> list[str]:
     experiment, schedule = engine.experiment, engine.schedule
     settings, seconds = experiment.settings, experiment.pool.seconds
     notes = []
@@ -96,14 +96,14 @@ def _notes(engine: Engine, peaks: Peaks, reuse: float) -> list[str]:
         )
     if schedule.done < len(schedule.rounds):
         notes.append(
-            f"The time ran out with as few as {peaks.segments.min()} segments at a duration."
+            f"The time ran out with as few as {peaks[0].segments.min()} segments at a duration."
         )
     if settings.target:
-        windows = estimate_windows(peaks, settings.threshold, pooled=settings.pooled)
+        rates = [estimate_windows(p, settings.threshold, pooled=settings.pooled) for p in peaks]
         short = [
             name
             for name, units in experiment.layers.items()
-            if plan.half_width(windows, units) > settings.target
+            if max(plan.half_width(windows, units) for windows in rates) > settings.target
         ]
         if short:
             notes.append(

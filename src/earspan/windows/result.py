@@ -1,25 +1,25 @@
 """The result of `measure_windows`: tables, curves, figures and files."""
 
-import json
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from earspan.errors import EarspanError
-from earspan.storage import StrPath, atomic, check_writable, write_table
+from earspan.ranks import median, quantiles, rank_sum
+from earspan.results import Result
+from earspan.windows import tables
+from earspan.windows.adaptation import adaptation
 from earspan.windows.estimate import STATUSES, Peaks, estimate_windows
 from earspan.windows.settings import check_threshold
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 1
-FILES = ("windows.csv", "result.nc")
 COLUMNS = ["layer", "unit", "stretch", "window_ms", "low_ms", "high_ms", "status", "plateau"]
+COLUMNS += ["adaptation", "adaptation_low", "adaptation_high"]
 PEAK_DIMENSIONS = {
     "peak": ("duration", "channel"),
     "deviation": ("group", "duration", "channel"),
@@ -31,42 +31,65 @@ PEAK_DIMENSIONS = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class WindowsResult:
+class WindowsResult(Result):
     """Integration windows, with the correlation curves that they come from."""
 
-    dataset: xr.Dataset
+    kind = "windows"
 
     @property
     def layers(self) -> list[str]:
         return list(dict.fromkeys(self.dataset.layer.values.tolist()))
 
     @property
-    def notes(self) -> list[str]:
-        """What a reader must know before relying on the numbers."""
-        return list(json.loads(self.dataset.attrs["notes"]))
+    def bounds(self) -> tuple[float, float]:
+        """The shortest and the longest duration, in ms."""
+        shortest, longest = 1000 * self.dataset.duration.values[[0, -1]]
+        return float(shortest), float(longest)
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each layer, unit and stretch factor."""
         table = self.dataset[COLUMNS[3:]].to_dataframe(dim_order=["stretch", "channel"])
         return table.reset_index()[COLUMNS]
 
-    def summary(self) -> pd.DataFrame:
-        """A row for each layer: quartiles of its windows, and its units by status.
+    def ranked(self) -> pd.DataFrame:
+        """The same table, with windows of -inf and inf for the units out of range."""
+        table = self.to_dataframe()
+        outside = table.status.map({"below_range": -np.inf, "above_range": np.inf})
+        return table.assign(window_ms=table.window_ms.fillna(outside.astype(float)))
 
-        Units out of range count as such. A quartile among them is -inf or inf.
+    def summary(self) -> pd.DataFrame:
+        """A row for each layer and stretch factor, with medians over units and counts by status.
+
+        Units out of range count as such, since dropping them would bias a median.
         """
         rows = []
-        for (layer, stretch), units in self.to_dataframe().groupby(["layer", "stretch"], sort=False):
-            q1, median, q3 = quantiles(ranked_windows(units), [0.25, 0.5, 0.75])
-            widths = ((units.high_ms - units.low_ms) / 2 / units.window_ms).dropna()
+        for (layer, stretch), units in self.ranked().groupby(["layer", "stretch"], sort=False):
+            q1, middle, q3 = quantiles(units.window_ms.dropna().to_numpy(), [0.25, 0.5, 0.75])
+            widths = (units.high_ms - units.low_ms) / 2 / units.window_ms
+            medians = {
+                "half_width": widths,
+                "plateau": units.plateau,
+                "adaptation": units.adaptation,
+            }
             rows.append(
                 {"layer": layer, "stretch": stretch, "units": len(units)}
-                | {"median_ms": median, "q1_ms": q1, "q3_ms": q3, "half_width": widths.median()}
-                | {"plateau": units.plateau.dropna().median()}
+                | {"median_ms": middle, "q1_ms": q1, "q3_ms": q3}
+                | {name: median(values.to_numpy()) for name, values in medians.items()}
                 | {status: int((units.status == status).sum()) for status in STATUSES}
             )
         return pd.DataFrame(rows)
+
+    def stretch_tests(self) -> pd.DataFrame:
+        """Rank-sum tests of adaptation to stretched against compressed speech, by layer.
+
+        `effect` is Cliff's delta, which is positive where stretching gives more adaptation.
+        """
+        factors, data = self.dataset.stretch.values, self.dataset
+        rows = []
+        for slow, fast, layer in product(factors[factors > 1], factors[factors < 1], self.layers):
+            indices = data.adaptation.sel(stretch=[fast, slow]).values[:, data.layer == layer]
+            rows.append((layer, slow, fast, *rank_sum(*indices)))
+        return pd.DataFrame(rows, columns=["layer", "stretched", "compressed", "p", "effect"])
 
     def curves(self, layer: str) -> xr.DataArray:
         """A layer's cross-context correlations, [stretch, duration, lag, unit].
@@ -90,34 +113,12 @@ class WindowsResult:
 
         return plot_windows(self)
 
-    def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
-        """Write `result.nc` and `windows.csv`, whole or not at all."""
-        paths = [Path(folder, name) for name in FILES]
-        check_writable(paths, overwrite=overwrite)
-        with atomic(*paths) as (table, data):
-            write_table(self.to_dataframe(), table)
-            self.dataset.to_netcdf(data, engine="h5netcdf")
+    def describe(self) -> str:
+        return tables.describe(self)
 
-    def __repr__(self) -> str:
-        from earspan.windows.tables import describe, summary_table
-
-        return "\n".join([describe(self), summary_table(self).to_string(index=False), *self.notes])
-
-
-def load_result(path: StrPath) -> WindowsResult:
-    """Open a saved result, by its folder or its `result.nc`."""
-    file = Path(path, "result.nc") if Path(path).is_dir() else Path(path)
-    if not file.is_file():
-        raise EarspanError(f"There is no result at {file}.")
-    try:
-        dataset = xr.load_dataset(file, engine="h5netcdf", decode_timedelta=False)
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise EarspanError(f"{file} is damaged or is no earspan result: {error}") from error
-    if dataset.attrs.get("kind") != "windows":
-        raise EarspanError(f"{file} is no earspan result.")
-    if dataset.attrs["format_version"] > FORMAT_VERSION:
-        raise EarspanError(f"{file} was written by a later earspan. Upgrade to open it.")
-    return WindowsResult(dataset)
+    def readable_tables(self) -> list[pd.DataFrame]:
+        stretched = self.dataset.sizes["stretch"] > 1
+        return [tables.windows_table(self), *([tables.adaptation_table(self)] if stretched else [])]
 
 
 def with_windows(dataset: xr.Dataset, threshold: float) -> xr.Dataset:
@@ -135,28 +136,18 @@ def with_windows(dataset: xr.Dataset, threshold: float) -> xr.Dataset:
         for index in range(dataset.sizes["stretch"])
     ]
     measured = ~(dataset.constant | dataset.not_finite).values
-    columns = {
+    columns: dict[str, Any] = {
         "window_ms": [1000 * each.window for each in estimates],
         "low_ms": [1000 * each.low for each in estimates],
         "high_ms": [1000 * each.high for each in estimates],
         "status": [each.status for each in estimates],
         "plateau": np.where(measured, dataset.peak.values[:, -1].astype(float), np.nan),
     }
+    indices = [
+        adaptation(each, estimates[0], stretch=factor)
+        for each, factor in zip(estimates, dataset.stretch.values, strict=True)
+    ]
+    columns |= dict(zip(COLUMNS[-3:], zip(*indices, strict=True), strict=True))
     return dataset.assign(
         {name: (("stretch", "channel"), np.array(values)) for name, values in columns.items()}
     ).assign_attrs(threshold=float(threshold))
-
-
-def ranked_windows(units: pd.DataFrame) -> np.ndarray:
-    """The windows of a table in ms, with -inf and inf for those out of range."""
-    outside = units.status.map({"below_range": -np.inf, "above_range": np.inf})
-    return units.window_ms.fillna(outside.astype(float)).dropna().to_numpy()
-
-
-def quantiles(values: np.ndarray, levels: list[float]) -> np.ndarray:
-    """Linear quantiles that stay infinite where either neighbour is, and are NaN of nothing."""
-    if not len(values):
-        return np.full(len(levels), np.nan)
-    lower, higher = (np.quantile(values, levels, method=each) for each in ("lower", "higher"))
-    between = np.quantile(np.nan_to_num(values, posinf=0, neginf=0), levels)
-    return np.where(np.isinf(higher), higher, np.where(np.isinf(lower), lower, between))

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from earspan.errors import EarspanError, check_number
+from earspan.audio.stretching import STRETCHERS
+from earspan.corpus.words import WordSelection
+from earspan.errors import EarspanError, check_choice, check_number
 
 PAPER_DURATIONS = (
     *(0.02, 0.04, 0.06, 0.08, 0.1, 0.12, 0.14, 0.16, 0.2, 0.24, 0.28, 0.34),
@@ -23,6 +25,10 @@ class Settings:
     precision: float | None
     threshold: float
     crossfade: float
+    stretch: tuple[float, ...]
+    stretcher: str
+    context: str
+    words: WordSelection | None
     as_published: bool
     block: float | None
     normalize: bool
@@ -41,6 +47,12 @@ class Settings:
         check_threshold(self.threshold)
         check_number("crossfade (seconds)", self.crossfade, 0, 1)
         check_number("seed", self.seed, 0, 2**32 - 1, whole=True)
+        for factor in self.stretch:
+            check_number("Each stretch (a duration factor: 1.2 is slower)", factor, 0.25, 4)
+        if len(self.factors) > 12:
+            raise EarspanError(f"At most 11 stretch factors fit one run, not {len(self.stretch)}.")
+        check_choice("stretcher", self.stretcher, STRETCHERS)
+        check_choice("context", self.context, ("random", "natural"))
         for duration in self.durations or ():
             check_number("Each duration (seconds)", duration, 0.001, LONGEST_DURATION)
             if duration < self.crossfade:
@@ -52,6 +64,11 @@ class Settings:
             raise EarspanError(
                 f"A window needs 2 to 200 different durations, not {len(set(self.durations))}."
             )
+
+    @property
+    def factors(self) -> tuple[float, ...]:
+        """Natural speech, then each other stretch factor once."""
+        return (1.0, *sorted(set(map(float, self.stretch)) - {1.0}))
 
     @property
     def target(self) -> float | None:

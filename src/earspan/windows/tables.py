@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from earspan.results import number
 from earspan.windows.estimate import STATUSES
 
 if TYPE_CHECKING:
@@ -22,29 +23,34 @@ def describe(result: "WindowsResult") -> str:
     )
 
 
-def summary_table(result: "WindowsResult") -> pd.DataFrame:
-    summary = result.summary()
-    shortest, longest = 1000 * result.dataset.duration.values[[0, -1]]
-
-    def milliseconds(value: float) -> str:
-        bounds = {-np.inf: f"<{shortest:.0f}", np.inf: f">{longest:.0f}"}
-        return bounds.get(value) or _number(value, ".0f")
+def windows_table(result: "WindowsResult") -> pd.DataFrame:
+    def shown(value: float) -> str:
+        return milliseconds(value, result.bounds)
 
     return pd.DataFrame(
         {
             "layer": row["layer"],
             "units": row["units"],
-            "median (ms)": milliseconds(row["median_ms"]),
-            "quartiles": f"{milliseconds(row['q1_ms'])} to {milliseconds(row['q3_ms'])}",
-            "interval": _number(row["half_width"], ".0%", "±"),
-            "plateau": _number(row["plateau"], ".2f"),
+            "median (ms)": shown(row["median_ms"]),
+            "quartiles": f"{shown(row['q1_ms'])} to {shown(row['q3_ms'])}",
+            "interval": number(row["half_width"], ".0%", "±").replace("±inf%", "open"),
+            "plateau": number(row["plateau"], ".2f"),
             "not ok": ", ".join(f"{row[each]} {each}" for each in STATUSES[1:] if row[each]),
         }
-        for row in summary.to_dict("records")
+        for row in result.summary().query("stretch == 1").to_dict("records")
     )
 
 
-def _number(value: float, form: str, prefix: str = "") -> str:
-    if np.isfinite(value):
-        return f"{prefix}{value:{form}}"
-    return "-" if np.isnan(value) else "open"
+def adaptation_table(result: "WindowsResult") -> pd.DataFrame:
+    columns = {"layer": result.layers}
+    for factor, rows in result.summary().query("stretch != 1").groupby("stretch"):
+        columns[f"ms at {factor:g}"] = [milliseconds(ms, result.bounds) for ms in rows.median_ms]
+        columns[f"adaptation at {factor:g}"] = [number(each, ".2f") for each in rows.adaptation]
+    for (slow, fast), rows in result.stretch_tests().groupby(["stretched", "compressed"]):
+        columns[f"p, {slow:g} against {fast:g}"] = [number(p, ".1g") for p in rows.p]
+    return pd.DataFrame(columns)
+
+
+def milliseconds(value: float, bounds: tuple[float, float]) -> str:
+    outside = {-np.inf: f"<{bounds[0]:.0f}", np.inf: f">{bounds[1]:.0f}"}
+    return outside.get(value) or number(value, ".0f")

@@ -7,25 +7,29 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from earspan.windows.design import Layout
 from earspan.windows.estimate import Peaks
 from earspan.windows.experiment import Experiment
 from earspan.windows.moments import ROUNDING_STEPS, Moments, pearson, reduce
 from earspan.windows.responses import by_unit
+from earspan.windows.stimuli import Layout
 
 
 class Totals:
-    """Moments for each duration and band. Their size does not depend on the segments run."""
+    """Moments at one stretch factor, by duration and band. They never grow."""
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
         self.bands, device = experiment.recorder.bands, experiment.recorder.device
         self.moments = {
-            duration: [Moments.zeros(len(b.lags(duration)), len(b.columns), device) for b in self.bands]
+            duration: [
+                Moments.zeros(len(b.lags(duration)), len(b.columns), device) for b in self.bands
+            ]
             for duration in experiment.durations
         }
         self.best_lags = {
-            duration: [torch.zeros(len(b.columns), dtype=torch.long, device=device) for b in self.bands]
+            duration: [
+                torch.zeros(len(b.columns), dtype=torch.long, device=device) for b in self.bands
+            ]
             for duration in experiment.durations
         }
 
@@ -62,24 +66,17 @@ class Totals:
             delayed=findings.delayed,
         )
 
-    def correlations(self) -> dict[str, NDArray[np.float32]]:
-        """For each layer, [duration, lag, unit], with NaN past a duration's last lag.
+    def empty_into(self, curves: dict[str, NDArray[np.float32]]) -> None:
+        """Fill each layer's [duration, lag, unit] with correlations, and NaN past the last lag.
 
         This uses up the totals, so that both are never held at once.
         """
-        curves = {}
-        longest = max(self.moments)
-        for band in self.bands:
-            for name, units in band.layers.items():
-                shape = len(self.moments), len(band.lags(longest)), units.stop - units.start
-                curves[name] = np.empty(shape, np.float32)
         for row, duration in enumerate(list(self.moments)):
             for band, moments in zip(self.bands, self.moments.pop(duration), strict=True):
                 correlation = pearson(moments.by_lag).cpu().numpy()
                 for name, units in band.layers.items():
                     curves[name][row, : len(correlation)] = correlation[:, units]
                     curves[name][row, len(correlation) :] = np.nan
-        return curves
 
     def _read(self, duration: int) -> list[NDArray[np.float64]]:
         parts = []
@@ -88,11 +85,10 @@ class Totals:
             best.copy_(moments.best_lag(correlation))
             top = correlation.amax(0)
             central = correlation.gather(0, best[None])[0]
-            edges = torch.maximum(correlation[0], correlation[-1])
             parts.append(
                 (
                     top if self.experiment.settings.as_published else central,
-                    (edges >= top) & (edges > central + 1e-4) | (best == 0) | (best == len(correlation) - 1),
+                    torch.maximum(correlation[0], correlation[-1]) > 0.9 * top,
                     moments.events(),
                     moments.by_lag.sum((0, 1)).isfinite(),
                     moments.deviations(),

@@ -1,0 +1,1 @@
+"""How long phones, syllables and words last."""

@@ -1,0 +1,31 @@
+"""Opening saved results of any kind."""
+
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from earspan.comparison.result import Comparison
+from earspan.durations.result import DurationsResult
+from earspan.errors import EarspanError
+from earspan.results import FORMAT_VERSION
+from earspan.storage import StrPath
+from earspan.windows.result import WindowsResult
+
+KINDS = {each.kind: each for each in (WindowsResult, DurationsResult, Comparison)}
+
+
+def load_result(path: StrPath) -> Any:
+    """Open a saved result, by its folder or its `result.nc`. No code in it is run."""
+    file = Path(path, "result.nc") if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise EarspanError(f"There is no result at {file}.")
+    try:
+        dataset = xr.load_dataset(file, engine="h5netcdf", decode_timedelta=False)
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise EarspanError(f"{file} is damaged or is no earspan result: {error}") from error
+    if dataset.attrs.get("format_version", 0) > FORMAT_VERSION:
+        raise EarspanError(f"{file} was written by a later earspan. Upgrade to open it.")
+    if dataset.attrs.get("kind") not in KINDS:
+        raise EarspanError(f"{file} is no earspan result that this version knows.")
+    return KINDS[dataset.attrs["kind"]](dataset)

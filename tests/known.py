@@ -1,0 +1,87 @@
+"""Models whose windows are known from theory, and that theory."""
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+from scipy.signal import fftconvolve
+
+import earspan
+
+RATE = 1000  # low, so that hours of audio take seconds
+SHORT = [0.04, 0.08, 0.12, 0.16, 0.2, 0.28, 0.4]
+
+
+def white_noise(seconds=600, rate=RATE, seed=0):
+    return np.random.default_rng(seed).standard_normal(round(seconds * rate), np.float32)
+
+
+def envelope(shape, width, rate=RATE):
+    """A filter's amplitude, from the present back into the past."""
+    time = (np.arange(round(width * rate * (3 if shape == "decay" else 1))) + 0.5) / rate
+    return {
+        "flat": np.ones_like(time),
+        "peaked": np.sin(np.pi * time / width),
+        "decay": np.exp(-2 * time / width),
+    }[shape]
+
+
+def filters(amplitude, units=16, hop=20, ahead=0, delay=0, seed=0):
+    """Filters of one amplitude and random signs, which see `ahead` samples of the future."""
+    signs = np.random.default_rng(seed).choice([-1, 1], (units, len(amplitude)))
+    weights = torch.tensor((signs * amplitude)[:, ::-1].copy(), dtype=torch.float32)
+    weights /= weights[0].norm()
+
+    def respond(samples):
+        padded = torch.nn.functional.pad(samples, (len(amplitude) - 1 - ahead + delay, ahead))
+        frames = padded[:, : padded.shape[1] - delay].unfold(1, len(amplitude), hop)
+        return 20 * frames @ weights.T  # about unit variance at earspan's level
+
+    return respond
+
+
+def boxcars(width=0.2, rate=RATE, **options):
+    return filters(envelope("flat", width, rate), **options)
+
+
+def boxcar_window(width):
+    return 1000 * (0.75 * width - 0.02 / 8)
+
+
+def analytic_window(amplitude, threshold=0.75, crossfade=20):
+    """In ms: where max over lags of (h² * w²) / (h² * sum of all segments' w²) is `threshold`."""
+
+    def peak(duration):
+        time = np.arange(-3 * len(amplitude), 4 * len(amplitude) + duration) + 0.5
+
+        def power(onset):
+            inside = np.minimum(time - onset, onset + duration - time) / crossfade + 0.5
+            return np.sin(np.pi / 2 * inside.clip(0, 1)) ** 4
+
+        reach = int(5 * len(amplitude) / duration) + 2
+        total = sum(power(k * duration) for k in range(-reach, reach))
+        own, all_ = (fftconvolve(each, amplitude**2, "valid") for each in (power(0), total))
+        return (own / all_).max() - threshold
+
+    return brentq(peak, crossfade, 2 * len(amplitude), xtol=0.05)
+
+
+def measure(function, audio=None, *, rate=RATE, wrap=None, **options):
+    options = {"durations": SHORT, "progress": False} | options
+    if "precision" not in options:
+        options.setdefault("segments", 600)
+    model = earspan.wrap(function, rate, **(wrap or {}))
+    audio = white_noise(rate=rate) if audio is None else audio
+    return earspan.measure_windows(model, audio, sample_rate=rate, **options)
+
+
+def median_window(result, layer=None):
+    table = result.to_dataframe()
+    table = table[table.layer == layer] if layer else table
+    assert set(table.status) == {"ok"}
+    return table.window_ms.median()
+
+
+def position_code(response, scale=100):
+    """A fixed random vector for each frame, `scale` times the filters' deviation."""
+    code = torch.randn(5000, response.shape[2], generator=torch.Generator().manual_seed(1))
+    return response + scale * code[: response.shape[1]]

@@ -1,0 +1,121 @@
+"""The command, run as a user runs it."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import soundfile
+from known import RATE, boxcar_window, white_noise
+
+import earspan
+from earspan import EarspanError
+
+MODELS = """
+import torch, earspan
+from known import RATE, boxcars
+
+model = earspan.wrap(boxcars(0.2), RATE)
+
+class Network(torch.nn.Module):
+    sample_rate = RATE
+
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv1d(1, 4, 200, 20)
+        torch.nn.init.constant_(self.conv.weight, 1)
+
+    def forward(self, samples):
+        return self.conv(samples[:, None]).mT
+"""
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "OMP_NUM_THREADS": "1"}
+EARSPAN = [sys.executable, "-m", "earspan"]
+WINDOWS = ["windows", "models.py:model", "noise.wav", "--durations", "0.08,0.12,0.16,0.24"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    (tmp_path / "models.py").write_text(MODELS)
+    soundfile.write(tmp_path / "noise.wav", white_noise() / 10, RATE)
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*command):
+    return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=300)
+
+
+def test_windows_fills_its_folder_once():
+    done = run(*EARSPAN, *WINDOWS, "--out", "run")
+    assert sorted(os.listdir("run")) == [
+        "report.html",
+        "result.nc",
+        "summary.csv",
+        "windows.csv",
+    ], done.stderr
+    median = pd.read_csv("run/windows.csv").window_ms.median()
+    assert median == pytest.approx(boxcar_window(0.2), rel=0.04)
+    assert f" {median:.0f} " in done.stdout
+
+    again = run(*EARSPAN, *WINDOWS, "--out", "run")
+    assert again.returncode == 1
+    assert again.stderr.count("\n") == 1
+    assert "--overwrite" in again.stderr
+
+
+def test_a_killed_run_resumes_and_two_processes_agree_with_one():
+    job = [*WINDOWS, "--precision", "0.005", "--out"]
+    assert run(*EARSPAN, *job, "whole").returncode == 0
+
+    with subprocess.Popen([*EARSPAN, *job, "killed"], env=ENVIRONMENT) as victim:
+        while victim.poll() is None and not list(Path().glob("killed/*/checkpoint.safetensors")):
+            time.sleep(0.01)
+        victim.kill()
+    assert not Path("killed/result.nc").exists()
+    assert "differ: seed" in run(*EARSPAN, *job, "killed", "--seed", "1").stderr
+
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "earspan"]
+    shared = run(*torchrun, *job, "killed")
+    assert shared.returncode == 0, shared.stderr
+    assert shared.stdout.count("The report is") == 1
+    whole, killed = (earspan.load_result(name) for name in ("whole", "killed"))
+    assert whole.dataset.segments.equals(killed.dataset.segments)
+    pd.testing.assert_frame_equal(whole.to_dataframe(), killed.to_dataframe(), rtol=1e-4)
+
+
+def test_layers_lists_a_modules_layers():
+    rows = [
+        line.split() for line in run(*EARSPAN, "layers", "models.py:Network").stdout.split("\n")
+    ]
+    assert ["conv", "4", "20"] in rows
+    assert ["output", "4", "20", "yes"] in rows
+
+
+def test_help_imports_nothing_heavy():
+    imported = run(sys.executable, "-X", "importtime", "-m", "earspan", "--help").stderr.split()
+    assert "typer" in imported
+    assert not {"torch", "numpy", "pandas"} & set(imported)
+
+
+def test_a_module_in_a_file_can_be_loaded_untrained():
+    trained, fresh = (earspan.load_model("models.py:Network", untrained=u) for u in (False, True))
+    assert trained.sample_rate == RATE
+    assert trained.module.conv.weight.std() == 0 < fresh.module.conv.weight.std()
+    with pytest.raises(EarspanError, match="with parameters"):
+        earspan.load_model("models.py:model", untrained=True)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("models.py", "Name the model"), ("models.py:modle", "'modle'"), ("mod.py:m", "no file")],
+)
+def test_a_mistyped_model_is_named(source, message):
+    with pytest.raises(EarspanError, match=message):
+        earspan.load_model(source)
