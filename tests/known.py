@@ -21,7 +21,7 @@ def envelope(shape, width, rate=RATE):
     return {
         "flat": np.ones_like(time),
         "peaked": np.sin(np.pi * time / width),
-        "decay": np.exp(-2 * time / width),
+        "decay": np.exp(-time / width),
     }[shape]
 
 

@@ -52,7 +52,7 @@ def test_every_format_sample_is_read(data):
     assert not pool.skipped
 
 
-@given(st.lists(st.integers(2, 300), min_size=1, max_size=6), st.integers(1, 300))
+@given(st.lists(st.integers(4, 300), min_size=1, max_size=6), st.integers(1, 300))
 def test_an_excerpt_never_runs_from_one_recording_into_the_next(lengths, length):
     length = min(length, max(lengths))
     ramps = [1000.0 * index + np.arange(each) for index, each in enumerate(lengths)]

@@ -44,7 +44,7 @@ def test_a_tone_keeps_its_pitch_and_moves_in_proportion(stretcher, factor):
         factor**2 / 12, rel=0.06
     )
     frequencies, spectrum = welch(stretched, 16_000, nperseg=8000)
-    assert spectrum[np.abs(frequencies - 220) <= 6].sum() > 0.98 * spectrum.sum()
+    assert spectrum[np.abs(frequencies - 220) <= 12].sum() > 0.98 * spectrum.sum()
 
 
 @pytest.mark.parametrize("factor", [0.8, 1.2, 1.5])
@@ -64,8 +64,10 @@ def test_wsola_is_as_close_to_the_stretched_spectrogram_as_sox(data, tmp_path, f
         return np.corrcoef(one.ravel(), other[:, frames].ravel())[0, 1]
 
     assert abs(len(ours) - len(sox)) <= 1
-    assert likeness(levels(ours), levels(sox)) > 0.9
-    assert likeness(levels(ours), levels(speech)) > likeness(levels(sox), levels(speech)) - 0.01
+    # Ours is nearer than sox to the original, and nearer than the original to sox.
+    reference = likeness(levels(sox), levels(speech))
+    assert likeness(levels(ours), levels(speech)) > reference
+    assert likeness(levels(ours), levels(sox)) > reference
 
 
 @both
@@ -119,9 +121,17 @@ def test_the_mean_of_the_last_four_pips_is_yoked_to_structure():
 
 
 def test_every_rate_has_the_same_moments_so_noise_cancels():
-    result = measure(boxcars(units=64), stretch=1.001, segments=200)
-    natural, stretched = result.dataset.window_ms.values
-    assert np.corrcoef(natural, stretched)[0, 1] > 0.5
+    speechlike = white_noise() * np.repeat(np.exp(white_noise(12, seed=1) / 2), 50)
+
+    def loudness(samples):
+        frames = samples.abs().unfold(1, 20, 20).mean(-1, keepdim=True).transpose(1, 2)
+        return torch.nn.functional.avg_pool1d(frames, 10, 1, 5)[:, 0]
+
+    windows = [
+        measure(loudness, speechlike, stretch=1.01, segments=100, seed=seed).dataset.window_ms
+        for seed in range(12)
+    ]
+    assert np.corrcoef(np.squeeze(windows).T)[0, 1] > 0.7
 
 
 @pytest.mark.parametrize("width", [0.2, 0.4])

@@ -218,8 +218,6 @@ def demo(out: options.Out = Path("earspan-demo"), overwrite: options.Overwrite =
 
 
 def main() -> None:
-    # torch then asks for huge pages, which spares it most page faults on large activations.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     warnings.simplefilter("ignore", earspan.EarspanWarning)  # commands print the notes
     try:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -85,6 +86,9 @@ def load_huggingface(source: str, *, untrained: bool) -> Model:
         extractor = transformers.AutoFeatureExtractor.from_pretrained(
             source, trust_remote_code=False
         )
+        snapshot = Path(
+            transformers.utils.cached_file(source, "config.json", local_files_only=True)
+        ).parent
         ctc = any(name.endswith("ForCTC") for name in config.architectures or [])
         auto: Any = transformers.AutoModelForCTC if ctc else transformers.AutoModel
         options = {"dtype": torch.float32, "trust_remote_code": False}
@@ -114,21 +118,20 @@ def load_huggingface(source: str, *, untrained: bool) -> Model:
         module=module,
         taps=taps,
         default_layers=(*family.layers, *(["log_probs"] if ctc else [])),
-        revision=getattr(config, "_commit_hash", None) or "",
+        revision="" if Path(source).is_dir() else snapshot.name,
         movable=True,
     )
 
 
 def _forward(module: Any, extractor: Any, samples: Tensor) -> None:
-    with torch.autocast("cpu", enabled=False):
-        features = extractor(
-            list(samples.cpu().numpy()),
-            sampling_rate=extractor.sampling_rate,
-            padding="longest",
-            truncation=False,
-            return_attention_mask=False,
-            return_tensors="pt",
-        )
+    features = extractor(
+        list(samples.cpu().numpy()),
+        sampling_rate=extractor.sampling_rate,
+        padding="longest",
+        truncation=False,
+        return_attention_mask=True,
+        return_tensors="pt",
+    )
     module(features[extractor.model_input_names[0]].to(samples.device))
 
 

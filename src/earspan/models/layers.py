@@ -40,9 +40,8 @@ class Layer:
     """Whether the model returns it. Otherwise it is one of the model's taps."""
 
     def arrange(self, output: Tensor) -> Tensor:
-        """[batch, frames, units]. Any further axes, such as frequency, fold into the units."""
-        output = output.movedim((self.batch_axis, self.time_axis), (0, 1))
-        return output.reshape(*output.shape[:2], self.units)
+        """[batch, frames, ...]. All further axes, such as frequency, are units."""
+        return output.movedim((self.batch_axis, self.time_axis), (0, 1))
 
 
 @dataclass(frozen=True)
@@ -195,7 +194,8 @@ def _axes_that_follow_time(model: Model, noise: Tensor) -> dict[str, list[int]]:
         slices = [
             values.movedim(axis, 0).reshape(size, -1) for axis, size in enumerate(values.shape)
         ]
-        return [s @ torch.randn(s.shape[1], 8, generator=generator).to(s.device) for s in slices]
+        slices = [each if len(each) > 1 else each[:, :1] for each in slices]
+        return [s @ torch.randn(s.shape[1], 4, generator=generator).to(s.device) for s in slices]
 
     inputs = noise[:1].repeat(3, 1)
     fifth = noise.shape[1] // 5

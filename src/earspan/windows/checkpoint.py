@@ -35,7 +35,7 @@ def identity(experiment: Experiment) -> dict[str, Any]:
         "layers": [[layer.name, layer.units, str(layer.hop)] for layer in recorder.layers.values()],
         "model weights": model.checksum(),
         "model timing": [model.sample_rate, model.offset],
-        "number format": recorder.bfloat16,
+        "number format": recorder.reduced,
         "design": asdict(experiment.design),
     }
     facts |= {"durations": experiment.durations, "stretch": experiment.settings.factors}

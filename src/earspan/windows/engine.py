@@ -92,7 +92,7 @@ class Engine:
             more = want - have
         else:
             rates = [estimate_windows(p, settings.threshold, pooled=settings.pooled) for p in peaks]
-            layers = list(experiment.layers.values())
+            layers = list(experiment.recorder.columns.values())
             want = plan.segments_for_precision(rates, layers, have, cost, settings.target)
             want = np.maximum(np.minimum(want, limit - SLOT_BLOCKS + 1), have).astype(np.int64)
             smallest = np.array([design.rounds(each, 0, 1)[0].segments for each in durations])

@@ -7,7 +7,7 @@ import numpy as np
 
 from earspan.audio.pool import Pool
 from earspan.errors import EarspanError
-from earspan.models.arithmetic import batch_size, gains_from_bfloat16
+from earspan.models.devices import batch_size
 from earspan.models.layers import Survey
 from earspan.windows.design import Design, round_durations
 from earspan.windows.estimate import Array
@@ -44,13 +44,6 @@ class Experiment:
         """The durations in seconds."""
         return np.array(self.durations) * self.design.tick / self.pool.rate
 
-    @property
-    def layers(self) -> dict[str, slice]:
-        """Where each layer's units lie among all."""
-        layers = self.recorder.layers
-        edges = np.cumsum([0, *(layer.units for layer in layers.values())]).tolist()
-        return {name: slice(*edges[index : index + 2]) for index, name in enumerate(layers)}
-
 
 def prepare(survey: Survey, recorder: Recorder, source: Source, settings: Settings) -> Experiment:
     """Probe the model, and choose the block, the margins and the orders."""
@@ -68,7 +61,7 @@ def prepare(survey: Survey, recorder: Recorder, source: Source, settings: Settin
         pool,
         samples,
         batch=batch_size(model, recorder.device, survey.largest * block),
-        bfloat16=not exact and gains_from_bfloat16(model, recorder.device),
+        bfloat16=not exact,
         seed=settings.seed,
     )
 

@@ -13,7 +13,7 @@ import torch
 from earspan.corpus.corpus import load_corpus
 from earspan.corpus.words import WordSelection
 from earspan.errors import EarspanError, EarspanWarning, check_number
-from earspan.models.arithmetic import choose_device
+from earspan.models.devices import choose_device, memory_reused
 from earspan.models.layers import survey
 from earspan.models.model import Model
 from earspan.processes import Processes
@@ -128,7 +128,8 @@ def measure_windows(
             experiment = prepare(found, recorder, source, settings)
             saved = Checkpoint(Path(checkpoint), experiment) if checkpoint and first else None
             engine = Engine(experiment, processes, saved, report)
-            peaks = engine.run(began + (math.inf if max_seconds is None else max_seconds))
+            with memory_reused():
+                peaks = engine.run(began + (math.inf if max_seconds is None else max_seconds))
             result = build_result(engine, peaks, began)
     for note in result.notes if first else []:
         warnings.warn(note, EarspanWarning, stacklevel=2)

@@ -70,10 +70,9 @@ def peak_lag(correlation: Tensor, segments: Tensor) -> Tensor:
     top, at = correlation.max(0)
     z, error = top.clamp(-HIGHEST, HIGHEST).atanh(), segments.to(top).rsqrt()
     hills = (correlation < (z - 5 * error).tanh()).cumsum(0, dtype=torch.int32)
-    near = (correlation >= torch.minimum((z - 2 * error).tanh(), top)) & (
-        hills == hills.gather(0, at[None])
-    )
-    weights = near.float()
+    # Lags count by their height, which keeps the centre near the tip of a lopsided peak.
+    weights = (correlation - torch.minimum((z - 2.5 * error).tanh(), top - 1e-6)).clamp_(min=0)
+    weights *= hills == hills.gather(0, at[None])
     lags = torch.arange(len(correlation), dtype=torch.float32, device=correlation.device)
     return (lags @ weights / weights.sum(0)).round().long()
 

@@ -12,6 +12,7 @@ from earspan.audio.pool import Pool
 from earspan.audio.recordings import Samples
 from earspan.audio.splicing import join
 from earspan.errors import EarspanError
+from earspan.models.kernels import Kernels, has_bfloat16, worthwhile
 from earspan.windows.moments import ROUNDING_STEPS
 from earspan.windows.responses import LAG_SECONDS, Band, Recorder, by_unit
 
@@ -19,6 +20,9 @@ from earspan.windows.responses import LAG_SECONDS, Band, Recorder, by_unit
 # falls by about as much, so this tolerance is 0.3% of a boxcar's window.
 TOLERANCE = 0.002
 MARGIN_SECONDS = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3)
+
+Response = list[Tensor]
+"""To one block: [tick, frame in the tick, unit] for each band."""
 
 
 @dataclass(frozen=True)
@@ -28,89 +32,142 @@ class Findings:
     delayed: NDArray[np.bool_]
     """Units that answer to a sound only when it is more than the lags' reach away."""
     resolution: NDArray[np.float64]
-    """The relative step of each unit's number format."""
+    """The relative step of each unit's number format, or 1 if the unit is all rounding."""
     signature: NDArray[np.float64]
     """Each unit's mean and deviation, [2, unit], to tell one function from another."""
+
+
+class Baseline:
+    """The model's plain response to one block, and the yardstick for differences from it."""
+
+    def __init__(self, recorder: Recorder, block: Samples) -> None:
+        self.recorder, self.block = recorder, block
+        self.span = len(block) // recorder.tick
+        self.plain = self.respond(block[None])[0]
+        edge, rate = recorder.uncovered, recorder.model.sample_rate
+        if edge > self.span // 3:
+            raise EarspanError(
+                f"{recorder.model.name} gives no frames for {edge * recorder.tick / rate:.3g} s of "
+                f"a {len(block) / rate:.3g} s block. If it cuts its input to one length, declare "
+                "that with wrap(block=SECONDS); if it needs that much context, choose a longer "
+                "block."
+            )
+        bands = recorder.bands
+        inner = [each[edge : self.span - edge].flatten(0, 1).double() for each in self.plain]
+        self.resolution = by_unit(bands, list(map(_resolution, bands, self.plain)))
+        self.mean = by_unit(bands, [each.mean(0) for each in inner])
+        self.variance = by_unit(bands, [each.var(0) for each in inner])
+        kurtosis = [((each - each.mean(0)) / each.std(0)).pow(4).mean(0) for each in inner]
+        self.rare = by_unit(bands, kurtosis) > 50
+        # Against this, a change in a constant unit counts for nothing.
+        varies = self.variance > (ROUNDING_STEPS * self.resolution * self.mean) ** 2
+        self.scale = np.where(varies, self.variance, np.inf)
+
+    def respond(self, blocks: Samples) -> list[Response]:
+        bands = self.recorder.record(blocks, range(self.span))
+        return [
+            [band[row].unflatten(0, (self.span, -1)).clone() for band in bands]
+            for row in range(len(blocks))
+        ]
+
+    def mismatch(self, one: Response, other: Response) -> NDArray[np.float64]:
+        """[tick, unit]."""
+        squares = [(a - b).double().square_().mean(1) for a, b in zip(one, other, strict=True)]
+        return (
+            np.nan_to_num(by_unit(self.recorder.bands, squares), nan=0, posinf=0) / 2 / self.scale
+        )
+
+    def repeat(self) -> tuple[Response, NDArray[np.float64]]:
+        """The response to the same block with the recorder as it is now, and each unit's mismatch."""
+        try:
+            (again,) = self.respond(self.block[None])
+        except EarspanError:  # the model does not take that number format or memory layout
+            return self.plain, np.ones_like(self.scale)
+        broken = [
+            (a.isfinite() != b.isfinite()).flatten(0, 1).any(0)
+            for a, b in zip(self.plain, again, strict=True)
+        ]
+        return again, self.mismatch(self.plain, again).mean(0) + by_unit(
+            self.recorder.bands, broken
+        )
+
+    def first_differing(self, mismatch: NDArray[np.float64]) -> int | None:
+        """The first layer whose mismatch by unit is too large, on average or in one unit."""
+        # A unit that fired once or twice in the block has little variance to judge by.
+        harm = np.where(self.rare, mismatch / 100, mismatch)
+        for index, units in enumerate(self.recorder.columns.values()):
+            if harm[units].mean() > TOLERANCE or harm[units].max() > 5 * TOLERANCE:
+                return index
+        return None
 
 
 def probe(
     recorder: Recorder, pool: Pool, block: int, *, batch: int, bfloat16: bool, seed: int
 ) -> Findings:
-    """Examine the model, and give `recorder` a batch size and format that do not change it."""
-    span, rate = block // recorder.tick, pool.rate
-    # A prime shift, so that no periodic position code repeats after it.
-    shift = max(n for n in range(2, span // 2 + 2) if all(n % k for k in range(2, n)))
-    second = min(math.ceil(LAG_SECONDS * rate / recorder.tick), span // 3)
-    pieces = [range(start, start + second) for start in (span // 8, span - span // 8 - second)]
+    """Examine the model, and give `recorder` the fastest settings that do not change it."""
     audio, other = _scrambled(pool, block, seed)
-    inputs = np.stack([audio, np.roll(audio, shift * recorder.tick), audio, audio])
-    for edited, piece in zip(inputs[2:], pieces, strict=True):
-        place = slice(piece.start * recorder.tick, piece.stop * recorder.tick)
-        edited[place] = other[place]
-
-    def respond(blocks: Samples) -> list[Tensor]:
-        return [response.clone() for response in recorder.record(blocks, range(span))]
-
-    bands = recorder.bands
-    exact = respond(inputs[:1])
-    if recorder.uncovered > span // 3:
-        raise EarspanError(
-            f"{recorder.model.name} gives no frames for "
-            f"{recorder.uncovered * recorder.tick / rate:.3g} s of a {block / rate:.3g} s block. "
-            "If it cuts its input to one length, declare that with wrap(block=SECONDS); if it "
-            "needs that much context, choose a longer block."
-        )
-    resolution = by_unit(bands, [_resolution(*each) for each in zip(bands, exact, strict=True)])
-    inner = range(recorder.uncovered, span - recorder.uncovered)
-    parts = [
-        x[0, inner.start * b.frames : inner.stop * b.frames]
-        for b, x in zip(bands, exact, strict=True)
-    ]
-    mean = by_unit(bands, [part.double().mean(0) for part in parts])
-    variance = by_unit(bands, [part.double().var(0) for part in parts])
-    # Against this, a change in a constant unit counts for nothing.
-    scale = np.where(variance > (ROUNDING_STEPS * resolution * mean) ** 2, variance, np.inf)
-
-    def mismatch(ones: list[Tensor], others: list[Tensor], row: int = 0) -> NDArray[np.float64]:
-        """[tick, unit], between the first block of `ones` and a block of `others`."""
-        squares = [
-            (one[0] - other[row]).double().square().view(span, band.frames, -1).mean(1)
-            for band, one, other in zip(bands, ones, others, strict=True)
-        ]
-        return np.nan_to_num(by_unit(bands, squares), nan=0, posinf=0) / 2 / scale
-
-    if mismatch(exact, respond(inputs[:1])).mean(0).max() > TOLERANCE:
+    baseline = Baseline(recorder, audio)
+    if baseline.mismatch(baseline.plain, *baseline.respond(audio[None])).mean(0).max() > TOLERANCE:
         raise EarspanError(
             f"{recorder.model.name} is random from call to call: the same audio gave two "
             "responses, and the difference would count as context. Turn off dropout, noise and "
             "carried state. For a module inside a function call .eval(), or wrap the module itself."
         )
-    alone = exact
-    if bfloat16:
-        recorder.bfloat16 = True
-        try:
-            rounded = respond(inputs[:1])
-            recorder.bfloat16 = _harmless(recorder, exact, rounded, mismatch(exact, rounded))
-        except EarspanError:  # some operation in the model does not take that format
-            recorder.bfloat16 = False
-        alone = rounded if recorder.bfloat16 else exact
+    if worthwhile(recorder.model):
+        _speed_up(baseline, bfloat16=bfloat16 and has_bfloat16(recorder.device))
 
-    recorder.batch = batch
-    together = respond(inputs)
-    if mismatch(alone, together).mean(0).max() > TOLERANCE:
-        recorder.batch = 1  # the model mixes the items of a batch
-        together = respond(inputs)
+    span, ticks = baseline.span, pool.rate / recorder.tick
+    # Two prime shifts, so that no periodic position code repeats after both.
+    primes = [n for n in range(2, span // 2 + 2) if all(n % k for k in range(2, math.isqrt(n) + 1))]
+    shifts = primes[-1], primes[len(primes) * 5 // 6]
+    second = min(math.ceil(LAG_SECONDS * ticks), span // 3)
+    pieces = [range(start, start + second) for start in (span // 8, span - span // 8 - second)]
+    inputs = np.stack([np.roll(audio, shift * recorder.tick) for shift in (0, *shifts, 0, 0)])
+    for edited, piece in zip(inputs[3:], pieces, strict=True):
+        place = slice(piece.start * recorder.tick, piece.stop * recorder.tick)
+        edited[place] = other[place]
 
-    back = [x[1:2].roll(-shift * b.frames, 1) for b, x in zip(bands, together, strict=True)]
+    alone, *changed = baseline.respond(inputs)
+    if batch > 1:
+        recorder.batch = batch
+        if baseline.mismatch(alone, baseline.respond(inputs)[0]).mean(0).max() > 5 * TOLERANCE:
+            recorder.batch = 1  # the model mixes the items of a batch
     # A large position code swells the variance over time, but not this difference.
-    scale = scale * mismatch(together, together, row=1).mean(0).clip(1e-12, 1)
-    margins = [max(math.ceil(s * rate / recorder.tick), inner.start) for s in MARGIN_SECONDS]
+    baseline.scale *= baseline.mismatch(alone, changed[0]).mean(0).clip(1e-12, 1)
+    moved = [
+        baseline.mismatch(alone, [band.roll(-shift, 0) for band in response])
+        for response, shift in zip(changed[:2], shifts, strict=True)
+    ]
+    margins = [max(math.ceil(seconds * ticks), recorder.uncovered) for seconds in MARGIN_SECONDS]
     return Findings(
-        margin=_margin(mismatch(together, back), shift, margins),
-        delayed=_delayed([mismatch(together, together, row) for row in (2, 3)], pieces),
-        resolution=resolution,
-        signature=np.nan_to_num([mean, np.sqrt(variance)], nan=0, posinf=0, neginf=0),
+        margin=_margin(baseline, moved, shifts, margins),
+        delayed=_delayed([baseline.mismatch(alone, each) for each in changed[2:]], pieces),
+        resolution=baseline.resolution,
+        signature=np.nan_to_num(
+            [baseline.mean, np.sqrt(baseline.variance)], nan=0, posinf=0, neginf=0
+        ),
     )
+
+
+def _speed_up(baseline: Baseline, *, bfloat16: bool) -> None:
+    """Take the faster kernels, and bfloat16 on the way to as many layers as it does not harm."""
+    recorder = baseline.recorder
+    names = list(recorder.layers)
+    recorder.kernels = Kernels(recorder.device)
+    again, change = baseline.repeat()
+    if any(np.median(change[units]) > TOLERANCE / 10 for units in recorder.columns.values()):
+        recorder.kernels = None
+        return
+    # A unit that changes with the mere order of additions holds nothing but rounding.
+    noise = (change > 5 * TOLERANCE) & ~baseline.rare
+    baseline.scale[noise], baseline.resolution[noise] = np.inf, 1
+    baseline.plain, recorder.reduced = again, names * bfloat16
+    while (
+        recorder.reduced and (harmed := baseline.first_differing(baseline.repeat()[1])) is not None
+    ):
+        suspects = [name for name in recorder.reduced if name in names[: harmed + 1]]
+        recorder.reduced.remove(suspects[-1] if suspects else recorder.reduced[0])
+    recorder.kernels = Kernels(recorder.device)  # without the weights that it no longer needs
 
 
 def _scrambled(pool: Pool, block: int, seed: int) -> Samples:
@@ -127,31 +184,29 @@ def _resolution(band: Band, response: Tensor) -> Tensor:
     """From the values and not their type: a half-precision layer is often cast back to float."""
     steps = response.new_empty(len(band.columns), dtype=torch.float64)
     for units in band.layers.values():
-        values = response[0, :, units].nan_to_num(0, 0, 0)
+        values = response[..., units].nan_to_num(0, 0, 0)
         formats = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
         narrowest = next(each for each in formats if values.to(each).to(values).equal(values))
         steps[units] = torch.finfo(narrowest).eps
     return steps
 
 
-def _harmless(
-    recorder: Recorder, exact: list[Tensor], rounded: list[Tensor], mismatch: NDArray[np.float64]
-) -> bool:
-    """Whether rounding spares each layer on average, and swamps no unit."""
-    if any(not a.isfinite().equal(b.isfinite()) for a, b in zip(exact, rounded, strict=True)):
-        return False
-    edges = np.cumsum([layer.units for layer in recorder.layers.values()])[:-1]
-    layers = np.split(mismatch.mean(0), edges)
-    return all(units.mean() < TOLERANCE and units.max() < 5 * TOLERANCE for units in layers)
-
-
-def _margin(mismatch: NDArray[np.float64], shift: int, margins: list[int]) -> int | None:
-    """The least margin within which the same audio gives the same response at two places."""
-    span = len(mismatch)
-    places = np.stack([np.arange(span), (np.arange(span) + shift) % span])
-    distance = np.minimum(places, span - 1 - places).min(0)
+def _margin(
+    baseline: Baseline,
+    mismatches: list[NDArray[np.float64]],
+    shifts: tuple[int, int],
+    margins: list[int],
+) -> int | None:
+    """The least margin within which the same audio gives the same response at any place."""
+    span = len(mismatches[0])
+    to_end = np.minimum(np.arange(span), np.arange(span)[::-1])
+    distance = np.concatenate([np.minimum(to_end, np.roll(to_end, -shift)) for shift in shifts])
+    mismatch = np.concatenate(mismatches)
     for margin in margins:
-        if margin < span / 5 and mismatch[distance >= margin].mean(0).max() < TOLERANCE:
+        if (
+            margin < span / 5
+            and baseline.first_differing(mismatch[distance >= margin].mean(0)) is None
+        ):
             return margin
     return None
 

@@ -71,7 +71,7 @@ def build_result(engine: Engine, peaks: list[Peaks], began: float) -> WindowsRes
         "block": design.block / pool.rate,
         "margin": design.margin * design.tick / pool.rate,
         "pooled": int(settings.pooled),
-        "arithmetic": "bfloat16" if recorder.bfloat16 else "full",
+        "bfloat16_layers": json.dumps(recorder.reduced),
         "device": recorder.device.type,
         "audio": pool.description,
         "recordings": len({piece.recording for piece in pool.pieces}),
@@ -102,7 +102,7 @@ def _notes(engine: Engine, peaks: list[Peaks], reuse: float) -> list[str]:
         rates = [estimate_windows(p, settings.threshold, pooled=settings.pooled) for p in peaks]
         short = [
             name
-            for name, units in experiment.layers.items()
+            for name, units in experiment.recorder.columns.items()
             if max(plan.half_width(windows, units) for windows in rates) > settings.target
         ]
         if short:

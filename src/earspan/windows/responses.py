@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from earspan.audio.recordings import Samples
 from earspan.errors import EarspanError
-from earspan.models.arithmetic import arithmetic
+from earspan.models.kernels import Kernels
 from earspan.models.layers import Layer
 from earspan.models.model import Model
 
@@ -66,10 +67,14 @@ class Recorder:
     def __init__(self, model: Model, layers: list[Layer], device: torch.device) -> None:
         self.model, self.device = model, device
         self.layers = {layer.name: layer for layer in layers}
+        self.columns = _side_by_side(layers)
+        """Where each layer's units lie among all."""
         self.tick = common_tick(layers, model.sample_rate)
         self.bands = list(self._bands())
         self.batch = 1
-        self.bfloat16 = False
+        self.kernels: Kernels | None = None
+        self.reduced: list[str] = []
+        """The layers that are reached, from the layer before, with products in bfloat16."""
         self.uncovered = 0
         """Ticks at either end of a block for which some layer gives no frames."""
         self.model_seconds = 0.0
@@ -88,7 +93,7 @@ class Recorder:
         responses = [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
         batches = math.ceil(len(blocks) / self.batch)
         try:
-            with arithmetic(self.device, bfloat16=self.bfloat16):
+            with self.kernels or nullcontext():
                 for samples, *targets in zip(
                     *(each.tensor_split(batches) for each in [torch.tensor(blocks), *responses]),
                     strict=True,
@@ -120,13 +125,20 @@ class Recorder:
             for name, units in band.layers.items()
         }
 
+        def approach_next() -> None:
+            if self.kernels:
+                coming = next((name for name in self.layers if name in waiting), None)
+                self.kernels.reduced = coming in self.reduced
+
         def sink(name: str, output: Tensor) -> None:
             began = time.perf_counter()
             if name in waiting:
                 self._place(self.layers[name], output, *waiting.pop(name), kept, samples.shape[1])
+            approach_next()
             self.model_seconds -= time.perf_counter() - began
 
         taps = [name for name, layer in self.layers.items() if not layer.returned]
+        approach_next()
         began = time.perf_counter()
         returned = self.model.run(samples, taps, sink, finish=len(taps) < len(self.layers))
         for name, output in returned.items():
@@ -139,10 +151,7 @@ class Recorder:
         self, layer: Layer, output: Tensor, band: Band, target: Tensor, kept: range, length: int
     ) -> None:
         """Copy frames to where their time stamps put them, and zeros where there are none."""
-        try:
-            frames = layer.arrange(output)[:, :: int(Fraction(self.tick, band.frames) / layer.hop)]
-        except (RuntimeError, IndexError) as error:
-            raise EarspanError(f"The shape of layer '{layer.name}' changes: {error}") from error
+        frames = layer.arrange(output)[:, :: int(Fraction(self.tick, band.frames) / layer.hop)]
         shift = self._shift(band)
         missing = max(shift, length // self.tick * band.frames - shift - frames.shape[1], 0)
         self.uncovered = max(self.uncovered, math.ceil(missing / band.frames))
@@ -150,7 +159,8 @@ class Recorder:
         start = min(max(-first, 0), target.shape[1])
         stop = max(min(frames.shape[1] - first, target.shape[1]), start)
         target[:, :start] = 0
-        target[:, start:stop] = frames[:, first + start : first + stop]
+        inside = target[:, start:stop].view(len(frames), stop - start, *frames.shape[2:])
+        inside.copy_(frames[:, first + start : first + stop])
         target[:, stop:] = 0
 
     def _shift(self, band: Band) -> int:
@@ -158,16 +168,17 @@ class Recorder:
 
     def _bands(self) -> Iterator[Band]:
         rate = self.model.sample_rate
-        members: dict[int, dict[str, range]] = {}
-        start = 0
+        members: dict[int, list[Layer]] = {}
         for layer in self.layers.values():
             native = int(self.tick / layer.hop)
             most = max(int(FINEST_LAG * rate / layer.hop), 1)
             stride = max(step for step in range(1, most + 1) if native % step == 0)
-            members.setdefault(native // stride, {})[layer.name] = range(start, start + layer.units)
-            start += layer.units
-        for frames, columns in members.items():
-            edges = np.cumsum([0, *map(len, columns.values())]).tolist()
-            places = {name: slice(*edges[index : index + 2]) for index, name in enumerate(columns)}
-            hop = self.tick / frames / rate
-            yield Band(frames, hop, places, np.concatenate(list(columns.values())))
+            members.setdefault(native // stride, []).append(layer)
+        for frames, layers in members.items():
+            columns = np.concatenate([np.r_[self.columns[layer.name]] for layer in layers])
+            yield Band(frames, self.tick / frames / rate, _side_by_side(layers), columns)
+
+
+def _side_by_side(layers: list[Layer]) -> dict[str, slice]:
+    edges = np.cumsum([0, *(layer.units for layer in layers)]).tolist()
+    return {layer.name: slice(*edges[index : index + 2]) for index, layer in enumerate(layers)}

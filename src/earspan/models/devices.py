@@ -1,6 +1,8 @@
-"""Where a model runs, in which number format, and how many inputs at a time."""
+"""Where a model runs, and on how many inputs at a time."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,7 +11,8 @@ import torch
 from earspan.errors import EarspanError
 from earspan.models.model import Model
 
-CPU_BATCH_BYTES = 2**26  # past this, a batch's activations fall out of the cache
+CACHE_BYTES = 20e6  # past about this, a batch's activations slow a processor down
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def choose_device(model: Model, device: str | torch.device | None) -> torch.device:
@@ -32,21 +35,29 @@ def batch_size(model: Model, device: torch.device, values: float) -> int:
     if device.type == "cuda":
         # A layer's inputs, outputs and workspace come to several times its output.
         return int(max(torch.cuda.mem_get_info(device)[0] // (64 * values), 1))
-    # What a plain function holds while it runs cannot be seen.
-    return int(min(max(CPU_BATCH_BYTES // (4 * values), 1), 8 if model.taps else 4))
-
-
-def gains_from_bfloat16(model: Model, device: torch.device) -> bool:
-    """Whether the model is large and the device has instructions for that format."""
-    if model.module is None or sum(p.numel() for p in model.module.parameters()) < 1e6:
-        return False
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    # A recurrent layer does little in each step, and so gains more from a batch than it loses.
+    recurrent = any(isinstance(tap.module, torch.nn.RNNBase) for tap in model.taps.values())
+    most = 8 if model.taps else 4  # what a plain function holds while it runs cannot be seen
+    return int(min(max(CACHE_BYTES * (4 if recurrent else 1) // (4 * values), 1), most))
 
 
 @contextmanager
-def arithmetic(device: torch.device, *, bfloat16: bool) -> Iterator[None]:
-    """Within this, products and convolutions use bfloat16 if asked."""
-    with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+def memory_reused() -> Iterator[None]:
+    """Have glibc keep freed activations for the next pass.
+
+    It otherwise returns any over 32 MB to the system, and faulting their pages in again takes a
+    third of wav2vec2's time.
+    """
+    if platform.libc_ver()[0] != "glibc":
         yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, 2**27)
+    libc.mallopt(M_TRIM_THRESHOLD, 2**29)
+    try:
+        yield
+    finally:
+        # glibc's own limits rise to these in any program that uses large arrays.
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**26)
+        libc.malloc_trim(0)

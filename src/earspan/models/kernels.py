@@ -1,0 +1,125 @@
+"""Faster ways to compute a large model's products, without touching the model.
+
+On x86 processors oneDNN's channels-last convolution is up to twice as fast as what torch calls
+for linear layers, attention and ordinary convolutions. Whoever turns this on must check that the
+model's responses stay the same.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from earspan.models.model import Model
+
+LARGE = 1e6  # parameters
+
+
+def worthwhile(model: Model) -> bool:
+    return model.module is not None and sum(p.numel() for p in model.module.parameters()) >= LARGE
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+class Kernels(TorchFunctionMode):
+    """While this is entered, products take the faster path, and use bfloat16 if `reduced`.
+
+    All that lies between them stays float32, so `reduced` may change in the middle of a pass.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.reduced = False
+        self._device = device.type
+        self._weights: dict[tuple[Tensor, bool], Tensor] = {}
+        self._products: dict[Any, Callable[..., Any]] = {
+            functional.linear: self._linear,
+            functional.conv1d: self._conv1d,
+            functional.conv2d: self._conv2d,
+            functional.group_norm: self._group_norm,
+            functional.scaled_dot_product_attention: self._attention,
+        }
+        x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        if not (device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()):
+            self._products = {each: each for each in self._products}
+        for each in (torch.lstm, torch.gru, functional.multi_head_attention_forward):
+            self._products[each] = each
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        ours = func in self._products and args and args[0].dtype == torch.float32
+        if not ours or torch.is_autocast_enabled(self._device):
+            return func(*args, **kwargs or {})
+        with torch.autocast(self._device, torch.bfloat16, enabled=self.reduced):
+            output = self._products[func](*args, **kwargs or {})
+        if isinstance(output, Tensor):
+            return output.float()
+        return tuple(each if each is None else each.float() for each in output)
+
+    def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        image = input.reshape(1, 1, -1, input.shape[-1]).permute(0, 3, 1, 2)
+        output = functional.conv2d(image, self._kernel(weight), bias)
+        return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)
+
+    def _conv1d(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        steps = [
+            each if isinstance(each, str) else (across, each if isinstance(each, int) else each[0])
+            for across, each in [(1, stride), (0, padding), (1, dilation)]
+        ]
+        return self._conv2d(input.unsqueeze(-2), weight, bias, *steps, groups).squeeze(-2)
+
+    def _conv2d(self, input: Tensor, weight: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        image = input.to(self._dtype, memory_format=torch.channels_last)
+        return functional.conv2d(image, self._kernel(weight), *args, **kwargs)
+
+    def _group_norm(self, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        """torch keeps a channels-last layout only for images, and would copy a sequence."""
+        return functional.group_norm(input.unsqueeze(2), *args, **kwargs).squeeze(2)
+
+    def _attention(
+        self, query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any
+    ) -> Tensor:
+        plain = all(
+            each is None or each is False or (isinstance(each, float) and not each)
+            for name, each in kwargs.items()
+            if name != "scale"
+        )
+        if args or not plain or query.ndim != 4 or key.shape[:2] != query.shape[:2]:
+            return functional.scaled_dot_product_attention(query, key, value, *args, **kwargs)
+        scale = kwargs.get("scale") or query.shape[-1] ** -0.5
+        parts = (each.to(self._dtype).flatten(0, 1) for each in (query * scale, key, value.mT))
+        # One head's weights at a time stay in the cache.
+        heads = [
+            self._linear(self._linear(q.contiguous(), k).softmax(-1), v)
+            for q, k, v in zip(*parts, strict=True)
+        ]
+        return torch.stack(heads).unflatten(0, query.shape[:2])
+
+    def _kernel(self, weight: Tensor) -> Tensor:
+        """The weight as a channels-last convolution's, converted once if it is a parameter."""
+        if (weight, self.reduced) in self._weights:
+            return self._weights[weight, self.reduced]
+        kernel = weight.reshape(*weight.shape[:2], -1, weight.shape[-1] if weight.ndim > 2 else 1)
+        kernel = kernel.to(self._dtype).contiguous(memory_format=torch.channels_last)
+        if isinstance(weight, nn.Parameter):
+            self._weights[weight, self.reduced] = kernel
+        return kernel
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.reduced else torch.float32
