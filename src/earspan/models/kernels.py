@@ -63,9 +63,7 @@ class Kernels(TorchFunctionMode):
         return tuple(each if each is None else each.float() for each in output)
 
     def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        image = input.reshape(1, 1, -1, input.shape[-1]).permute(0, 3, 1, 2)
-        output = functional.conv2d(image, self._kernel(weight), bias)
-        return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)
+        return _product(input, self._kernel(weight), bias)
 
     def _conv1d(
         self,
@@ -91,24 +89,22 @@ class Kernels(TorchFunctionMode):
         """torch keeps a channels-last layout only for images, and would copy a sequence."""
         return functional.group_norm(input.unsqueeze(2), *args, **kwargs).squeeze(2)
 
-    def _attention(
-        self, query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any
-    ) -> Tensor:
-        plain = all(
-            each is None or each is False or (isinstance(each, float) and not each)
-            for name, each in kwargs.items()
-            if name != "scale"
+    def _attention(self, *args: Tensor, scale: float | None = None, **options: Any) -> Tensor:
+        """One head at a time, whose weights then stay in the cache. Always in float32."""
+        masked = any(isinstance(option, Tensor) or option for option in options.values())
+        if masked or len(args) != 3 or args[0].shape[:-2] != args[1].shape[:-2]:
+            return functional.scaled_dot_product_attention(*args, scale=scale, **options)
+        query, key, value = args
+        query = query * (scale or query.shape[-1] ** -0.5)
+        heads = zip(
+            *(each.flatten(0, -3).contiguous() for each in (query, key, value.mT)), strict=True
         )
-        if args or not plain or query.ndim != 4 or key.shape[:2] != query.shape[:2]:
-            return functional.scaled_dot_product_attention(query, key, value, *args, **kwargs)
-        scale = kwargs.get("scale") or query.shape[-1] ** -0.5
-        parts = (each.to(self._dtype).flatten(0, 1) for each in (query * scale, key, value.mT))
-        # One head's weights at a time stay in the cache.
-        heads = [
-            self._linear(self._linear(q.contiguous(), k).softmax(-1), v)
-            for q, k, v in zip(*parts, strict=True)
-        ]
-        return torch.stack(heads).unflatten(0, query.shape[:2])
+        with torch.autocast("cpu", enabled=False):
+            outputs = [
+                _product(_product(q, k[..., None, None]).softmax(-1), v[..., None, None])
+                for q, k, v in heads
+            ]
+        return torch.stack(outputs).unflatten(0, query.shape[:-2])
 
     def _kernel(self, weight: Tensor) -> Tensor:
         """The weight as a channels-last convolution's, converted once if it is a parameter."""
@@ -123,3 +119,9 @@ class Kernels(TorchFunctionMode):
     @property
     def _dtype(self) -> torch.dtype:
         return torch.bfloat16 if self.reduced else torch.float32
+
+
+def _product(rows: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear layer, computed as a 1 x 1 convolution."""
+    image = rows.reshape(1, 1, -1, rows.shape[-1]).permute(0, 3, 1, 2)
+    return functional.conv2d(image, kernel, bias).permute(0, 2, 3, 1).reshape(*rows.shape[:-1], -1)

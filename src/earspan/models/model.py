@@ -1,6 +1,7 @@
 """A model as analyses see it: samples in, the outputs of named layers out."""
 
 import random
+import time
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -26,6 +27,19 @@ class Tap:
     after: Callable[[Tensor], Tensor] | None = None
 
 
+@dataclass
+class Stopwatch:
+    seconds: float = 0.0
+
+    @contextmanager
+    def running(self, sign: int = 1) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds += sign * (time.perf_counter() - began)
+
+
 class _Finished(BaseException):
     """Ends a forward pass once every layer asked for has been recorded."""
 
@@ -46,6 +60,8 @@ class Model:
     revision: str = ""
     movable: bool = field(default=False, repr=False)
     """Whether earspan loaded the module itself, and so may choose its device."""
+    stopwatch: Stopwatch = field(default_factory=Stopwatch, repr=False)
+    """Time spent in the forward pass so far, less that spent on recording."""
 
     def run(
         self, samples: Tensor, taps: Collection[str], sink: Sink, *, finish: bool = True
@@ -60,7 +76,9 @@ class Model:
         def record(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
             tensor, after = _first_tensor(output), self.taps[name].after
             if tensor is not None:
-                sink(name, after(tensor) if after else tensor)
+                tensor = after(tensor) if after else tensor
+                with self.stopwatch.running(-1):
+                    sink(name, tensor)
             waiting.discard(name)
             if not waiting and not finish:
                 raise _Finished
@@ -70,7 +88,8 @@ class Model:
                 hook = self.taps[name].module.register_forward_hook(partial(record, name))
                 hooks.callback(hook.remove)
             try:
-                output = self.forward(samples.clone())
+                with self.stopwatch.running():
+                    output = self.forward(samples.clone())
             except _Finished:
                 return {}
             except (EarspanError, torch.OutOfMemoryError):

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from earspan.corpus.words import WordSelection
 from earspan.errors import EarspanError, EarspanWarning, check_number
 from earspan.models.devices import choose_device, memory_reused
 from earspan.models.layers import survey
-from earspan.models.model import Model
+from earspan.models.model import Model, Stopwatch
 from earspan.processes import Processes
 from earspan.progress import progress_bar
 from earspan.storage import StrPath
@@ -95,6 +96,7 @@ def measure_windows(
             f"model must come from earspan.load_model or earspan.wrap, not be a "
             f"{type(model).__name__}."
         )
+    model = replace(model, stopwatch=Stopwatch())
     if max_seconds is not None:
         check_number("max_seconds", max_seconds, 0, math.inf)
     settings = Settings(

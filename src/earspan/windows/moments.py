@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from itertools import product
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from earspan.windows.stimuli import Layout
 
 GROUPS = 12
+CACHED_VALUES = 2**20
 HIGHEST = 0.9999  # keeps Fisher's z finite
 ROUNDING_STEPS = 5  # a unit that varies by fewer steps of its number format is constant
 
@@ -87,29 +89,21 @@ def reduce(
     """
     units, period = response.shape[-1], layout.period * frames
     orders = response.view(2, -1, units)[:, : layout.rows * period]
-    rows = orders.view(2, layout.rows, period, units)
-    # Taking out the mean at each place takes a position code with it.
-    means = rows.mean(1, keepdim=True)
-    rows -= means
-
     onsets = layout.onsets * frames
+    places = np.unique(onsets[0] % period).tolist()
     total = Moments.zeros(len(lags), units, response.device)
+    scored = range(places[0], places[-1] + layout.duration * frames)
+    squares, total.powers[1:] = _centre(orders.view(2, layout.rows, period, units), scored)
+    total.powers[0] = onsets.shape[1]
+
     products = total.by_lag[0].to(response.dtype)
     for first, second in onsets.T.tolist():
         products.addcmul_(_around(orders[0], first, lags), _around(orders[1], second, lags))
     total.by_lag[0] = products
-
-    squares = torch.zeros_like(means[:, 0])
-    for row in rows.unbind(1):
-        squares.addcmul_(row, row)
-    places = np.unique(onsets[0] % period).tolist()
     for place in places:
         for order in range(2):
             total.by_lag[1 + order] += _around(squares[order], place, lags)
 
-    scored = slice(places[0], places[-1] + layout.duration * frames)
-    total.powers = _powers(rows[0, :, scored], means[0, 0, scored], squares[0, scored])
-    total.powers[0] = onsets.shape[1]
     if best is None:
         best = total.best_lag(pearson(total.by_lag))
     total.by_group = _by_group(orders, torch.as_tensor(onsets).to(best), best + lags.start)
@@ -124,16 +118,31 @@ def _around(response: Tensor, onset: int, lags: range) -> Tensor:
     return response[torch.arange(start, stop, device=response.device) % len(response)]
 
 
-def _powers(rows: Tensor, means: Tensor, squares: Tensor) -> Tensor:
-    count = rows.shape[0] * rows.shape[1]
-    total = squares.sum(0).double()
-    variance = (total / count).clamp(min=1e-30)
-    scale = variance.rsqrt().to(rows)  # fourth powers of raw values can overflow or vanish
-    fourths = sum((row * scale).square_().square_().sum(0) for row in rows) * variance**2
-    level = torch.linalg.vector_norm(means, dim=0).double() ** 2 * len(rows)
-    return torch.stack(
-        [torch.zeros_like(total), torch.full_like(total, count), level, total, fourths]
-    )
+def _centre(rows: Tensor, scored: range) -> tuple[Tensor, Tensor]:
+    """Take the mean at each place out of [order, row, place, unit], and a position code with it.
+
+    Gives the sums of squares [order, place, unit], and the first order's powers where `scored`.
+    """
+    _, count, period, units = rows.shape
+    squares = rows.new_empty(2, period, units)
+    powers = rows.new_zeros(4, units, dtype=torch.float64)
+    powers[0] = count * len(scored)
+    # A processor does all of this for a few places at a time while they are in its cache.
+    step = max(CACHED_VALUES // (count * units), 1) if rows.is_cpu else period
+    for order, start in product(range(2), range(0, period, step)):
+        part = rows[order, :, start : start + step]
+        mean = part.mean(0)
+        square = part.sub_(mean).square()
+        torch.sum(square, 0, out=squares[order, start : start + step])
+        if order == 0:
+            inside = slice(max(scored.start - start, 0), max(scored.stop - start, 0))
+            total = squares[0, start : start + step][inside].sum(0)
+            powers[1] += count * mean[inside].square_().sum(0)
+            powers[2] += total
+            # Fourth powers of the raw values could overflow or vanish.
+            shares = square[:, inside].div_(total.clamp(min=1e-30)).square_()
+            powers[3] += shares.sum((0, 1)) * total.double() ** 2
+    return squares, powers
 
 
 def _by_group(orders: Tensor, onsets: Tensor, lag: Tensor) -> Tensor:

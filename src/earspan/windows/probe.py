@@ -72,10 +72,10 @@ class Baseline:
 
     def mismatch(self, one: Response, other: Response) -> NDArray[np.float64]:
         """[tick, unit]."""
-        squares = [(a - b).double().square_().mean(1) for a, b in zip(one, other, strict=True)]
-        return (
-            np.nan_to_num(by_unit(self.recorder.bands, squares), nan=0, posinf=0) / 2 / self.scale
-        )
+        squares = [
+            (a - b).square_().mean(1).nan_to_num_(0, 0) for a, b in zip(one, other, strict=True)
+        ]
+        return by_unit(self.recorder.bands, squares) / (2 * self.scale)
 
     def repeat(self) -> tuple[Response, NDArray[np.float64]]:
         """The response to the same block with the recorder as it is now, and each unit's mismatch."""
@@ -130,7 +130,7 @@ def probe(
     alone, *changed = baseline.respond(inputs)
     if batch > 1:
         recorder.batch = batch
-        if baseline.mismatch(alone, baseline.respond(inputs)[0]).mean(0).max() > 5 * TOLERANCE:
+        if baseline.mismatch(alone, baseline.respond(inputs[:2])[0]).mean(0).max() > 5 * TOLERANCE:
             recorder.batch = 1  # the model mixes the items of a batch
     # A large position code swells the variance over time, but not this difference.
     baseline.scale *= baseline.mismatch(alone, changed[0]).mean(0).clip(1e-12, 1)
@@ -200,13 +200,11 @@ def _margin(
     """The least margin within which the same audio gives the same response at any place."""
     span = len(mismatches[0])
     to_end = np.minimum(np.arange(span), np.arange(span)[::-1])
-    distance = np.concatenate([np.minimum(to_end, np.roll(to_end, -shift)) for shift in shifts])
-    mismatch = np.concatenate(mismatches)
-    for margin in margins:
-        if (
-            margin < span / 5
-            and baseline.first_differing(mismatch[distance >= margin].mean(0)) is None
-        ):
+    distances = [np.minimum(to_end, np.roll(to_end, -shift)) for shift in shifts]
+    for margin in (each for each in margins if each < span / 5):
+        kept = [distance >= margin for distance in distances]
+        mean = sum(map(np.matmul, kept, mismatches)) / np.sum(kept)
+        if baseline.first_differing(mean) is None:
             return margin
     return None
 

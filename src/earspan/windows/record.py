@@ -78,7 +78,7 @@ def build_result(engine: Engine, peaks: list[Peaks], began: float) -> WindowsRes
         "word_tokens": 0 if experiment.stimuli.words is None else len(experiment.stimuli.words),
         "audio_seconds": pool.seconds,
         "fed_seconds": sum(engine.processes.gather(recorder.audio_seconds)),
-        "model_seconds": recorder.model_seconds,
+        "model_seconds": model.stopwatch.seconds,
         "wall_seconds": time.monotonic() - began,
         "versions": json.dumps(versions | {name: version(name) for name in LIBRARIES}),
     }

@@ -1,7 +1,6 @@
 """Running blocks through the model, and holding the responses of one round."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -46,7 +45,7 @@ class Band:
 def by_unit(bands: list[Band], values: list[Tensor]) -> NDArray[np.float64]:
     """Join an array [..., unit] for each band into one, with the units in the layers' order."""
     columns = np.concatenate([band.columns for band in bands])
-    return torch.cat(values, -1).cpu().numpy()[..., columns.argsort()]
+    return torch.cat(values, -1).cpu().numpy().take(columns.argsort(), axis=-1)
 
 
 def common_tick(layers: list[Layer], rate: int) -> int:
@@ -77,7 +76,6 @@ class Recorder:
         """The layers that are reached, from the layer before, with products in bfloat16."""
         self.uncovered = 0
         """Ticks at either end of a block for which some layer gives no frames."""
-        self.model_seconds = 0.0
         self.audio_seconds = 0.0
         wide = any(layer.dtype == torch.float64 for layer in layers)
         self._store = torch.empty(0, dtype=torch.float64 if wide else torch.float32, device=device)
@@ -95,7 +93,10 @@ class Recorder:
         try:
             with self.kernels or nullcontext():
                 for samples, *targets in zip(
-                    *(each.tensor_split(batches) for each in [torch.tensor(blocks), *responses]),
+                    *(
+                        each.tensor_split(batches)
+                        for each in [torch.from_numpy(blocks), *responses]
+                    ),
                     strict=True,
                 ):
                     self._run(samples.to(self.device), targets, kept)
@@ -131,19 +132,15 @@ class Recorder:
                 self.kernels.reduced = coming in self.reduced
 
         def sink(name: str, output: Tensor) -> None:
-            began = time.perf_counter()
             if name in waiting:
                 self._place(self.layers[name], output, *waiting.pop(name), kept, samples.shape[1])
             approach_next()
-            self.model_seconds -= time.perf_counter() - began
 
         taps = [name for name, layer in self.layers.items() if not layer.returned]
         approach_next()
-        began = time.perf_counter()
         returned = self.model.run(samples, taps, sink, finish=len(taps) < len(self.layers))
         for name, output in returned.items():
             sink(name, output)
-        self.model_seconds += time.perf_counter() - began
         if waiting:
             raise EarspanError(f"Layer '{next(iter(waiting))}' does not run on every input.")
 
