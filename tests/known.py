@@ -1,6 +1,7 @@
 """Models whose windows are known from theory, and that theory."""
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.optimize import brentq
 from scipy.signal import fftconvolve
@@ -9,6 +10,8 @@ import earspan
 
 RATE = 1000  # low, so that hours of audio take seconds
 SHORT = [0.04, 0.08, 0.12, 0.16, 0.2, 0.28, 0.4]
+WIDTHS = [0.1, 0.2, 0.4, 0.8]
+SHAPES = ["flat", "peaked", "decay"]
 
 
 def white_noise(seconds=600, rate=RATE, seed=0):
@@ -85,3 +88,34 @@ def position_code(response, scale=100):
     """A fixed random vector for each frame, `scale` times the filters' deviation."""
     code = torch.randn(5000, response.shape[2], generator=torch.Generator().manual_seed(1))
     return response + scale * code[: response.shape[1]]
+
+
+def filter_table(seeds, *, positions=False, **options):
+    """Every shape, width and direction on the paper's durations, with each unit's error."""
+    bank, truth = {}, {}
+    for shape in SHAPES:
+        for width in WIDTHS:
+            amplitude = envelope(shape, width)
+            for ahead in (0, round(width * 500)):
+                bank[f"{shape} {width} {ahead}"] = filters(
+                    amplitude, 8, ahead=ahead, seed=len(bank)
+                )
+            truth[f"{shape} {width}"] = analytic_window(amplitude)
+
+    def respond(samples):
+        layers = {name: each(samples) for name, each in bank.items()}
+        return {name: position_code(x) for name, x in layers.items()} if positions else layers
+
+    noise = white_noise(3600)
+    table = pd.concat(
+        measure(respond, noise, durations=None, seed=seed, **options).to_dataframe()
+        for seed in seeds
+    )
+    assert set(table.status) == {"ok"}
+    true = table.layer.str.rsplit(n=1).str[0].map(truth)
+    return table.assign(
+        shape=table.layer.str.split().str[0],
+        width=table.layer.str.split().str[1],
+        error=table.window_ms / true - 1,
+        covered=(table.low_ms <= true) & (true <= table.high_ms),
+    )

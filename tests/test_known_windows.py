@@ -9,45 +9,13 @@ from known import (
     boxcar_window,
     boxcars,
     envelope,
+    filter_table,
     filters,
     measure,
     median_window,
     position_code,
     white_noise,
 )
-
-WIDTHS = [0.1, 0.2, 0.4, 0.8]
-SHAPES = ["flat", "peaked", "decay"]
-
-
-def filter_table(seeds, *, positions=False, **options):
-    """Every shape, width and direction on the paper's durations, with each unit's error."""
-    bank, truth = {}, {}
-    for shape in SHAPES:
-        for width in WIDTHS:
-            amplitude = envelope(shape, width)
-            for ahead in (0, round(width * 500)):
-                bank[f"{shape} {width} {ahead}"] = filters(
-                    amplitude, 8, ahead=ahead, seed=len(bank)
-                )
-            truth[f"{shape} {width}"] = analytic_window(amplitude)
-
-    def respond(samples):
-        layers = {name: each(samples) for name, each in bank.items()}
-        return {name: position_code(x) for name, x in layers.items()} if positions else layers
-
-    noise = white_noise(3600)
-    table = pd.concat(
-        measure(respond, noise, durations=None, seed=seed, **options).to_dataframe()
-        for seed in seeds
-    )
-    assert set(table.status) == {"ok"}
-    true = table.layer.str.rsplit(n=1).str[0].map(truth)
-    return table.assign(
-        shape=table.layer.str.split().str[0],
-        error=table.window_ms / true - 1,
-        covered=(table.low_ms <= true) & (true <= table.high_ms),
-    )
 
 
 def test_the_theory_gives_the_boxcar_formula():

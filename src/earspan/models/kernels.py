@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -38,7 +38,6 @@ class Kernels(TorchFunctionMode):
         super().__init__()
         self.reduced = False
         self._device = device.type
-        self._weights: dict[tuple[Tensor, bool], Tensor] = {}
         self._products: dict[Any, Callable[..., Any]] = {
             functional.linear: self._linear,
             functional.conv1d: self._conv1d,
@@ -56,14 +55,14 @@ class Kernels(TorchFunctionMode):
         ours = func in self._products and args and args[0].dtype == torch.float32
         if not ours or torch.is_autocast_enabled(self._device):
             return func(*args, **kwargs or {})
-        with torch.autocast(self._device, torch.bfloat16, enabled=self.reduced):
+        with torch.autocast(self._device, torch.bfloat16, self.reduced, cache_enabled=False):
             output = self._products[func](*args, **kwargs or {})
         if isinstance(output, Tensor):
             return output.float()
         return tuple(each if each is None else each.float() for each in output)
 
     def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return _product(input, self._kernel(weight), bias)
+        return _product(input, weight, bias)
 
     def _conv1d(
         self,
@@ -79,11 +78,19 @@ class Kernels(TorchFunctionMode):
             each if isinstance(each, str) else (across, each if isinstance(each, int) else each[0])
             for across, each in [(1, stride), (0, padding), (1, dilation)]
         ]
-        return self._conv2d(input.unsqueeze(-2), weight, bias, *steps, groups).squeeze(-2)
+        return self._conv2d(
+            input.unsqueeze(-2), weight.unsqueeze(-2), bias, *steps, groups
+        ).squeeze(-2)
 
     def _conv2d(self, input: Tensor, weight: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        image = input.to(self._dtype, memory_format=torch.channels_last)
-        return functional.conv2d(image, self._kernel(weight), *args, **kwargs)
+        # With few inputs to each output, converting the output back would cost more than it saved.
+        reduced = self.reduced and weight[0].numel() > 64
+        dtype = torch.bfloat16 if reduced else torch.float32
+        image, kernel = (
+            each.to(dtype, memory_format=torch.channels_last) for each in (input, weight)
+        )
+        with torch.autocast("cpu", torch.bfloat16, enabled=reduced):
+            return functional.conv2d(image, kernel, *args, **kwargs)
 
     def _group_norm(self, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """torch keeps a channels-last layout only for images, and would copy a sequence."""
@@ -100,28 +107,15 @@ class Kernels(TorchFunctionMode):
             *(each.flatten(0, -3).contiguous() for each in (query, key, value.mT)), strict=True
         )
         with torch.autocast("cpu", enabled=False):
-            outputs = [
-                _product(_product(q, k[..., None, None]).softmax(-1), v[..., None, None])
-                for q, k, v in heads
-            ]
+            outputs = [_product(_product(q, k).softmax(-1), v) for q, k, v in heads]
         return torch.stack(outputs).unflatten(0, query.shape[:-2])
 
-    def _kernel(self, weight: Tensor) -> Tensor:
-        """The weight as a channels-last convolution's, converted once if it is a parameter."""
-        if (weight, self.reduced) in self._weights:
-            return self._weights[weight, self.reduced]
-        kernel = weight.reshape(*weight.shape[:2], -1, weight.shape[-1] if weight.ndim > 2 else 1)
-        kernel = kernel.to(self._dtype).contiguous(memory_format=torch.channels_last)
-        if isinstance(weight, nn.Parameter):
-            self._weights[weight, self.reduced] = kernel
-        return kernel
 
-    @property
-    def _dtype(self) -> torch.dtype:
-        return torch.bfloat16 if self.reduced else torch.float32
-
-
-def _product(rows: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A linear layer, computed as a 1 x 1 convolution."""
     image = rows.reshape(1, 1, -1, rows.shape[-1]).permute(0, 3, 1, 2)
-    return functional.conv2d(image, kernel, bias).permute(0, 2, 3, 1).reshape(*rows.shape[:-1], -1)
+    return (
+        functional.conv2d(image, weight[..., None, None], bias)
+        .permute(0, 2, 3, 1)
+        .reshape(*rows.shape[:-1], -1)
+    )

@@ -31,7 +31,7 @@ class Moments:
     def zeros(cls, lags: int, units: int, device: torch.device) -> "Moments":
         return cls(
             torch.zeros(3, lags, units, dtype=torch.float32, device=device),
-            torch.zeros(3, GROUPS, units, dtype=torch.float64, device=device),
+            torch.zeros(3, GROUPS, units, dtype=torch.float32, device=device),
             torch.zeros(5, units, dtype=torch.float64, device=device),
         )
 
@@ -52,10 +52,10 @@ class Moments:
 
     def deviations(self) -> Tensor:
         """Jackknife deviations of Fisher's z, [group, unit], whose squares sum to its variance."""
-        rest = self.by_group.sum(1, keepdim=True) - self.by_group
+        rest = self.by_group.sum(1, keepdim=True, dtype=torch.float64) - self.by_group
         z = pearson(rest).clamp(-HIGHEST, HIGHEST).atanh()
         # The usual factor (G - 1) / G is left out: centring on 12 rows has already taken it.
-        return z - z.mean(0)
+        return (z - z.mean(0)).float()
 
 
 def pearson(sums: Tensor) -> Tensor:
@@ -151,4 +151,4 @@ def _by_group(orders: Tensor, onsets: Tensor, lag: Tensor) -> Tensor:
     for part in onsets.tensor_split(GROUPS, dim=1):
         a, b = orders.gather(1, (part[..., None] + lag).remainder_(orders.shape[1]))
         groups.append(torch.stack([(a * b).sum(0), (a * a).sum(0), (b * b).sum(0)]))
-    return torch.stack(groups, 1).double()
+    return torch.stack(groups, 1).float()

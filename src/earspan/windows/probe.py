@@ -167,7 +167,6 @@ def _speed_up(baseline: Baseline, *, bfloat16: bool) -> None:
     ):
         suspects = [name for name in recorder.reduced if name in names[: harmed + 1]]
         recorder.reduced.remove(suspects[-1] if suspects else recorder.reduced[0])
-    recorder.kernels = Kernels(recorder.device)  # without the weights that it no longer needs
 
 
 def _scrambled(pool: Pool, block: int, seed: int) -> Samples:

@@ -58,7 +58,7 @@ class Totals:
             durations=self.experiment.seconds,
             segments=powers[:, 0, 0].round().astype(np.int64),
             peak=peak,
-            deviation=deviation.swapaxes(0, 1).astype(np.float32),
+            deviation=deviation.swapaxes(0, 1),
             events=events.astype(np.float32),
             at_edge=at_edge,
             constant=squares <= rounding,

@@ -1,0 +1,43 @@
+"""Check that earspan's correlations equal PyTCI's on the very same responses.
+
+python benchmarks/same_responses.py LibriSpeech/test-clean PyTCI/
+"""
+
+import sys
+
+import numpy as np
+import peer
+import torch
+
+import earspan
+from earspan.models.architectures.deepspeech2 import random_deepspeech2
+from earspan.windows import totals
+
+audio, checkout = sys.argv[1:]
+tci, reduce, theirs = peer.import_pytci(checkout), totals.reduce, []
+
+
+def reduce_with_both(response, layout, *rest):
+    """Give PyTCI each round's responses, aligned by its own code, before earspan uses them up."""
+    loops = response.view(2, -1, response.shape[-1])[:, : layout.rows * layout.period]
+    seconds = layout.duration / peer.FRAME_RATE
+    aligned = [
+        tci.rearrange_sequence(loop, peer.FRAME_RATE, seconds)[onsets // layout.duration]
+        for loop, onsets in zip(loops, torch.from_numpy(layout.onsets), strict=True)
+    ]
+    theirs.append(tci.cross_context_corrs([aligned], batch_size=20)[0])
+    return reduce(response, layout, *rest)
+
+
+totals.reduce = reduce_with_both
+result = earspan.measure_windows(
+    random_deepspeech2("deepspeech2-small"),
+    audio,
+    layers=["lstm1", "lstm5"],
+    durations=[0.04, 0.2, 1.0],
+    segments=150,  # one round at each duration
+    as_published=True,
+)
+ours = np.concatenate([result.curves(layer)[0] for layer in result.layers], axis=-1)
+for duration, mine, other in zip(result.dataset.duration.values, ours, theirs, strict=True):
+    print(f"{duration} s: the largest difference is {np.abs(mine[: len(other)] - other).max():.1e}")
