@@ -1,7 +1,6 @@
 """Windows against theory."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from known import (
@@ -14,7 +13,6 @@ from known import (
     measure,
     median_window,
     position_code,
-    white_noise,
 )
 
 

@@ -115,7 +115,8 @@ def _violin(
     finite = values[np.isfinite(values)]
     scaled = np.log(finite) if bounds else finite
     if len(finite) >= 10 and np.ptp(scaled) > 1e-6:
-        levels = np.linspace(*np.quantile(scaled, [0.005, 0.995]), 100)
+        lowest, highest = np.quantile(scaled, [0.005, 0.995])
+        levels = np.linspace(lowest, highest, 100)
         bandwidth = scaled.std() * len(scaled) ** -0.2
         density = np.exp(-(((levels[:, None] - scaled) / bandwidth) ** 2) / 2).sum(1)
         half = density / density.max() * width / 2

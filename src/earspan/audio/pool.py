@@ -139,7 +139,7 @@ class Pool:
         offsets = self._offsets[self.stretch.index(factor), piece] + within * excerpts.itemsize
         for excerpt, offset in zip(excerpts, offsets.tolist(), strict=True):
             self._file.seek(offset)
-            self._file.readinto(excerpt)
+            self._file.readinto(excerpt.data)
         excerpts *= self._gains[piece, None]
         return excerpts
 

@@ -107,7 +107,8 @@ def read_timit(path: Path) -> Tiers:
     spans: list[Span] = []
     closure = ""
     for place, (start, end, label, *_) in _lines(path, "start end label"):
-        span = _span(place, *(_number(place, each) / TIMIT_RATE for each in (start, end)), label)
+        begin, finish = (_number(place, each) / TIMIT_RATE for each in (start, end))
+        span = _span(place, begin, finish, label)
         if closure and closure == {"jh": "d", "ch": "t"}.get(label, label):
             span = span._replace(start=spans.pop().start)
         closure = label[0] if level == "phones" and re.fullmatch("[bdgptk]cl", label) else ""

@@ -150,7 +150,8 @@ def load_corpus(
         raise EarspanError(f"There is no file or folder {alignments}.")
     if isinstance(audio, Corpus):
         return replace(audio, alignment_source=source) if source else audio
-    items, folders, listed = [], [], {}
+    items, folders = [], []
+    listed: dict[Path, manifest.Entry] = {}
     for item in audio if isinstance(audio, list | tuple | Iterator) else [audio]:
         path = _absolute(item) if isinstance(item, str | os.PathLike) else None
         if path and path.suffix.lower() in manifest.SUFFIXES and path.is_file():
@@ -172,7 +173,7 @@ def _read_alignment(file: Path, name: str) -> Tiers:
 
 
 def _checked(alignment: Alignment, recording: Recording) -> Alignment:
-    end = max((span[1] for span in [*alignment.words, *alignment.phones]), default=0)
+    end = max([0, *(word.end for word in alignment.words), *(p.end for p in alignment.phones)])
     if end > recording.length / recording.rate + OVERHANG:
         raise EarspanError(
             f"The alignment of {recording.name} runs to {end:.2f} s, but the audio ends at "

@@ -96,13 +96,17 @@ class Kernels(TorchFunctionMode):
         """torch keeps a channels-last layout only for images, and would copy a sequence."""
         return functional.group_norm(input.unsqueeze(2), *args, **kwargs).squeeze(2)
 
-    def _attention(self, *args: Tensor, scale: float | None = None, **options: Any) -> Tensor:
+    def _attention(self, *args: Any, **options: Any) -> Tensor:
         """One head at a time, whose weights then stay in the cache. Always in float32."""
-        masked = any(isinstance(option, Tensor) or option for option in options.values())
+        masked = any(
+            isinstance(option, Tensor) or option
+            for name, option in options.items()
+            if name != "scale"
+        )
         if masked or len(args) != 3 or args[0].shape[:-2] != args[1].shape[:-2]:
-            return functional.scaled_dot_product_attention(*args, scale=scale, **options)
+            return functional.scaled_dot_product_attention(*args, **options)
         query, key, value = args
-        query = query * (scale or query.shape[-1] ** -0.5)
+        query = query * (options.get("scale") or query.shape[-1] ** -0.5)
         heads = zip(
             *(each.flatten(0, -3).contiguous() for each in (query, key, value.mT)), strict=True
         )

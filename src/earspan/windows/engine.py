@@ -70,7 +70,7 @@ class Engine:
         tensors = [*self._sums(), *self._lags()]
         saved = self.processes.first(self.checkpoint.load(tensors) if self.checkpoint else None)
         if saved:
-            self.schedule = Schedule(**saved | {"rounds": [Round(*r) for r in saved["rounds"]]})
+            self.schedule = Schedule([Round(*each) for each in saved.pop("rounds")], **saved)
             self.processes.add_up(self._lags())
         else:
             self._plan([])

@@ -55,6 +55,6 @@ def next_stage(have: Counts, want: Counts, smallest: Counts, cost: Array) -> Cou
     more = want - have
     if not more.any():
         return more
-    more = more * min((GROWTH - 1) * (have @ cost) / (more @ cost), 1)
-    worthwhile = (more >= smallest / 2) | (more == more[(more / smallest).argmax()])
-    return np.ceil(more * worthwhile).astype(np.int64)
+    part = more * np.minimum((GROWTH - 1) * (have @ cost) / (more @ cost), 1)
+    rounds = part / smallest
+    return np.ceil(part * (rounds >= min(rounds.max(), 0.5))).astype(np.int64)

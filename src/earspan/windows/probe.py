@@ -78,7 +78,7 @@ class Baseline:
         return by_unit(self.recorder.bands, squares) / (2 * self.scale)
 
     def repeat(self) -> tuple[Response, NDArray[np.float64]]:
-        """The response to the same block with the recorder as it is now, and each unit's mismatch."""
+        """The block's response with the recorder as it is now, and each unit's mismatch."""
         try:
             (again,) = self.respond(self.block[None])
         except EarspanError:  # the model does not take that number format or memory layout
@@ -202,7 +202,7 @@ def _margin(
     distances = [np.minimum(to_end, np.roll(to_end, -shift)) for shift in shifts]
     for margin in (each for each in margins if each < span / 5):
         kept = [distance >= margin for distance in distances]
-        mean = sum(map(np.matmul, kept, mismatches)) / np.sum(kept)
+        mean = np.sum(list(map(np.matmul, kept, mismatches)), axis=0) / np.sum(kept)
         if baseline.first_differing(mean) is None:
             return margin
     return None

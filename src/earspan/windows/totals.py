@@ -62,7 +62,7 @@ class Totals:
             events=events.astype(np.float32),
             at_edge=at_edge,
             constant=squares <= rounding,
-            not_finite=~finite.all(0),
+            not_finite=(~finite).sum(0) > 0,
             delayed=findings.delayed,
         )
 
