@@ -48,8 +48,8 @@ class Kernels(TorchFunctionMode):
         x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
         if not (device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()):
             self._products = {each: each for each in self._products}
-        for each in (torch.lstm, torch.gru, functional.multi_head_attention_forward):
-            self._products[each] = each
+        whole: list[Any] = [torch.lstm, torch.gru, functional.multi_head_attention_forward]
+        self._products |= {each: each for each in whole}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         ours = func in self._products and args and args[0].dtype == torch.float32

@@ -58,6 +58,7 @@ class Engine:
             finished = not in_time or not self._plan(peaks)
             if finished:
                 if in_time:
+                    self.report(1, 1)
                     self._save()
                 return peaks
             self._leave_totals_to_first()

@@ -97,7 +97,8 @@ def reduce(
     total.powers[0] = onsets.shape[1]
 
     products = total.by_lag[0].to(response.dtype)
-    for first, second in onsets.T.tolist():
+    # Place by place, since segments at one place read the same stretch of every row.
+    for first, second in onsets.T[np.argsort(onsets[0] % period, kind="stable")].tolist():
         products.addcmul_(_around(orders[0], first, lags), _around(orders[1], second, lags))
     total.by_lag[0] = products
     for place in places:
