@@ -33,12 +33,13 @@ def test_unknown_words_and_wrong_transcripts_do_not_stop_the_rest(data, tmp_path
     (text,) = earspan.load_corpus(file).transcripts
     for name, transcript in [
         ("a", "hippopotamus " * 200),
+        ("c", "the quick brown fox jumps over the lazy dog"),
         ("b", text.replace("FACE", "Fayce,", 1)),
     ]:
         shutil.copy(file, tmp_path / f"{name}.flac")
         (tmp_path / f"{name}.txt").write_text(transcript)
     aligned = earspan.align_corpus(tmp_path, tmp_path, progress=False)
-    assert list(aligned.failed.values()) == ["the transcript does not fit the audio"]
+    assert list(aligned.failed.values()) == ["the transcript does not fit the audio"] * 2
     assert "fayce" in aligned.guessed
     word = earspan.load_corpus(tmp_path).alignments[1].words[2]
     assert word[:3] == pytest.approx((0.53, 0.88, "fayce"), abs=0.05)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from known import boxcar_window, boxcars, measure, median_window, white_noise
+from known import boxcar_window, boxcars, measure, median_window, position_code, white_noise
 from torch import nn
 
 import earspan
@@ -62,6 +62,10 @@ def test_layers_at_different_frame_rates_share_a_run():
     assert median_window(result, "a") == TRUE
     assert median_window(result, "b") == pytest.approx(boxcar_window(0.4), rel=0.04)
     assert median_window(result, "c") == TRUE
+    assert (
+        "multiples of 40 ms"
+        in measure(lambda x: {"a": fast(x), "b": slow(x)}, durations=None, segments=48).notes[0]
+    )
 
 
 def test_a_model_that_needs_whole_frames_is_given_them():
@@ -121,13 +125,15 @@ def test_a_layers_median_counts_units_out_of_range():
     assert summary.above_range.item() == 3
 
 
-def test_a_random_function_is_refused():
+@pytest.mark.parametrize("code", [0, 100])
+def test_a_random_function_is_refused(code):
     with pytest.raises(EarspanError, match="random from call to call"):
-        measure(lambda x: nn.functional.dropout(plain(x), 0.1))
+        measure(lambda x: position_code(nn.functional.dropout(plain(x), 0.1), code))
 
 
-def test_a_function_that_mixes_its_batch_is_run_one_block_at_a_time():
-    assert median_window(measure(lambda x: plain(x + x.mean(0)))) == TRUE
+@pytest.mark.parametrize("code", [0, 100])
+def test_a_function_that_mixes_its_batch_is_run_one_block_at_a_time(code):
+    assert median_window(measure(lambda x: position_code(plain(x + x.mean(0)), code))) == TRUE
 
 
 def test_a_function_may_write_over_its_input():

@@ -65,6 +65,10 @@ def test_windows_fills_its_folder_once():
     assert again.stderr.count("\n") == 1
     assert "--overwrite" in again.stderr
 
+    compare = [*EARSPAN, "compare", "a=run", "b=run", "--overwrite", "--out"]
+    assert "holds a windows result" in run(*compare, "run").stderr
+    assert "+0.00" in run(*compare, "other").stdout
+
 
 def test_a_killed_run_resumes_and_two_processes_agree_with_one():
     job = [*WINDOWS, "--precision", "0.005", "--out"]

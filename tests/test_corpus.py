@@ -13,6 +13,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 from known import RATE, boxcar_window, boxcars, measure, median_window, white_noise
+from praatio import textgrid
 
 import earspan
 from earspan import EarspanError, WordSelection
@@ -63,6 +64,14 @@ def test_a_textgrid_of_utterances_says_what_it_lacks(data, name):
         read_textgrid(data / "formats" / "mfa" / f"{name}.TextGrid")
 
 
+def test_other_tiers_about_words_are_not_words(tmp_path):
+    grid = textgrid.Textgrid()
+    for name in ["words", "word_pos", "content words", "phone class"]:
+        grid.addTier(textgrid.IntervalTier(name, [(0, 1, name)], 0, 1))
+    grid.save(str(tmp_path / "a.TextGrid"), "long_textgrid", includeBlankSpaces=True)
+    assert read_textgrid(tmp_path / "a.TextGrid") == {("words", ""): [(0, 1, "words")]}
+
+
 def test_the_ctm_sample(data):
     words = Alignment.of(read_ctm(data / "formats/lhotse/supervision.ctm")["recording-1"]).words
     assert [word.label for word in words] == ["transcript", "of", "the", "first", "segment"]
@@ -82,6 +91,8 @@ def test_timit_keeps_apart_speakers_who_say_the_same_sentence(tmp_path):
     assert corpus.transcripts == ["Dark suit."] * 3
     one, two, none = corpus.alignments
     assert (one.words[0].end, two.words[0].end, none) == (0.5, 0.6, None)
+    with pytest.raises(EarspanError, match="named like a recording"):
+        earspan.measure_durations(tmp_path / "TRAIN/DR1/MNONE/SA1.WAV", alignments=tmp_path)
     assert one.words[0].phones == ((0.1, 0.2, "d"), (0.2, 0.4, "aa"), (0.4, 0.5, "k"))
 
 
@@ -114,6 +125,7 @@ def test_a_manifest_as_people_save_it(tmp_path, text, encoding):
     ("name", "text", "message"),
     [
         ("m.csv", "audio,text\na.wav,one, two\n", "line 2, has more cells"),
+        ("m.csv", 'audio\ttext\na.wav\t"Well\na.wav\tthen\n', "left open"),
         ("m.csv", "audio\nb.wav\n", "does not exist"),
         ("m.csv", "speaker\na.wav\n", "no column of recordings"),
         ("m.csv", "audio,start\na.wav,1\n", "whole audio file"),

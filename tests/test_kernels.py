@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from known import boxcar_window, boxcars, measure, median_window
+from known import boxcar_window, boxcars, measure, median_window, position_code
 from torch import nn
 from torch.nn import functional
 
@@ -65,11 +65,19 @@ def test_bfloat16_is_used_only_where_it_does_no_harm():
     assert median_window(fast) == pytest.approx(boxcar_window(0.2), rel=0.03)
 
 
+def test_a_position_code_does_not_hide_what_bfloat16_would_do():
+    class Placed(Large):
+        def forward(self, samples):
+            return self.robust(position_code(boxcars()(samples)))
+
+    assert measure(Placed(), segments=48).dataset.bfloat16_layers == "[]"
+
+
 def test_a_model_that_needs_its_own_memory_layout_keeps_it():
     class Viewing(Large):
         def forward(self, samples):
             response = boxcars()(samples).mT.contiguous()
             same = functional.conv1d(response, torch.eye(16)[..., None])
-            return same.view(len(same), -1).view(same.shape).mT
+            return same.view(len(same) * 16, -1).view(same.shape).mT
 
     assert median_window(measure(Viewing())) == pytest.approx(boxcar_window(0.2), rel=0.03)

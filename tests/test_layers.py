@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 import earspan
 from earspan import EarspanError
-from earspan.models.frames import hop_from_count, hop_from_lengths
+from earspan.models.frames import hop_from_lengths
 
 
 class Apply(nn.Module):
@@ -94,27 +94,35 @@ def test_a_layer_that_cannot_be_recorded_says_why(layer, message):
         measure(Layouts(), layers=layer)
 
 
-@given(st.integers(1, 3000), st.integers(1, 2), st.integers(-4000, 4000))
-def test_any_hop_is_found_exactly(numerator, denominator, padding):
-    hop = Fraction(numerator + 1, denominator)
-    found = hop_from_lengths(lambda length: (length + padding) // hop, 115_200, 230_400)
+@given(
+    st.tuples(st.integers(2, 3000).map(lambda n: Fraction(n, 1 + n % 2)), st.just(1))
+    | st.tuples(st.integers(1, 3000), st.just(1))
+    | st.tuples(st.sampled_from([160, 256, 320, 441, 640, 1280]), st.integers(2, 40)),
+    st.integers(-4000, 4000),
+)
+def test_any_hop_is_found_exactly_even_in_chunks(framing, padding):
+    hop, chunk = framing
+    found = hop_from_lengths(lambda n: (n + padding) // (hop * chunk) * chunk, 115_200, 230_400)
     assert found == hop
 
 
-@pytest.mark.parametrize(
-    ("frames", "rate", "hop"),
-    [
-        (1500, 16000, 320),
-        (1499, 16000, 320),
-        (376, 16000, 1280),
-        (1461, 16000, 320),
-        (2584, 22050, 256),
-        (1500, 22050, 441),
-        (1461, 22050, None),
-    ],
-)
-def test_a_hop_from_one_count_is_right_or_absent(frames, rate, hop):
-    assert hop_from_count(frames, 30 * rate, rate) == hop
+@pytest.mark.parametrize("chunk", [320, 500, 1000, 4000])
+def test_a_model_that_pads_to_whole_chunks_gets_its_own_frame_rate(chunk):
+    result = measure(lambda x: boxcars()(nn.functional.pad(x, (0, -x.shape[1] % chunk))))
+    assert median_window(result) == pytest.approx(boxcar_window(0.2), rel=0.03)
+
+
+@pytest.mark.parametrize(("hop", "lost"), [(12, 0), (30, 0), (60, 0), (20, 70), (30, 20)])
+def test_the_hop_of_a_model_with_one_length_is_not_guessed(hop, lost):
+    model = earspan.wrap(lambda x: boxcars(hop=hop)(x)[:, lost:], RATE, block=10)
+    assert earspan.list_layers(model).frame_ms.item() == hop
+
+
+def test_a_submodule_may_be_named_output():
+    network = nn.Sequential()
+    network.output, network.last = Apply(boxcars()), Apply(lambda x: x[..., :3])
+    units = earspan.list_layers(earspan.wrap(network, RATE)).set_index("layer").units
+    assert units.to_dict() == {"output": 16, "last": 3, "model_output": 3}
 
 
 def test_a_real_lstm_over_packed_sequences_is_recorded():

@@ -99,3 +99,10 @@ def test_a_result_prints_and_plots_its_layers(result):
     assert "<40" in repr(result)
     labels = [label.get_text() for label in result.plot().axes[0].get_xticklabels()]
     assert labels == [AWKWARD, "fast", "dead"]
+
+
+def test_a_report_is_written_when_no_unit_has_a_window(tmp_path):
+    dead = measure(lambda x: 0 * boxcars()(x), segments=48, stretch=1.5)
+    for name, each in [("one.html", dead), ("two.html", earspan.compare({"a": dead, "b": dead}))]:
+        earspan.write_report(each, tmp_path / name)
+    assert "16 constant" in (tmp_path / "one.html").read_text(encoding="utf-8")

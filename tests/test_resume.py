@@ -61,6 +61,12 @@ def test_another_measurement_is_never_mixed_in(tmp_path, change, message):
         measure(**options | change)
 
 
+def test_a_position_code_does_not_hide_a_changed_function(tmp_path):
+    measure(lambda x: position_code(boxcars(0.2, units=1)(x)), checkpoint=tmp_path, segments=48)
+    with pytest.raises(EarspanError, match="responses have changed"):
+        measure(lambda x: position_code(boxcars(0.4, units=1)(x)), checkpoint=tmp_path, segments=48)
+
+
 def test_a_truncated_checkpoint_is_named(tmp_path):
     measure(boxcars(), checkpoint=tmp_path, segments=100)
     (file,) = tmp_path.iterdir()

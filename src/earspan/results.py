@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from earspan.storage import StrPath, atomic, check_writable, write_table
+from earspan.storage import StrPath, as_path, atomic, check_writable, write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +39,7 @@ class Result(ABC):
     @classmethod
     def files(cls, folder: StrPath) -> list[Path]:
         """What `save` writes."""
-        return [Path(folder, name) for name in ("result.nc", f"{cls.kind}.csv", "summary.csv")]
+        return [as_path(folder) / name for name in ("result.nc", f"{cls.kind}.csv", "summary.csv")]
 
     @property
     def notes(self) -> list[str]:

@@ -1,6 +1,5 @@
 """Opening saved results of any kind."""
 
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -9,7 +8,7 @@ from earspan.comparison.result import Comparison
 from earspan.durations.result import DurationsResult
 from earspan.errors import EarspanError
 from earspan.results import FORMAT_VERSION
-from earspan.storage import StrPath
+from earspan.storage import StrPath, as_path
 from earspan.windows.result import WindowsResult
 
 KINDS = {each.kind: each for each in (WindowsResult, DurationsResult, Comparison)}
@@ -17,7 +16,8 @@ KINDS = {each.kind: each for each in (WindowsResult, DurationsResult, Comparison
 
 def load_result(path: StrPath) -> Any:
     """Open a saved result, by its folder or its `result.nc`. No code in it is run."""
-    file = Path(path, "result.nc") if Path(path).is_dir() else Path(path)
+    path = as_path(path)
+    file = path / "result.nc" if path.is_dir() else path
     if not file.is_file():
         raise EarspanError(f"There is no result at {file}.")
     try:

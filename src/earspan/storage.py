@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 
 
+def as_path(path: StrPath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise EarspanError(f"A path was expected, not a {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
 def check_writable(paths: Iterable[Path], *, overwrite: bool) -> None:
     """Refuse now, before any work, what could not or must not be written later."""
     for path in paths:

@@ -37,6 +37,8 @@ class Recording:
                 samples = soundfile.read(file, start=start, stop=stop, dtype="float32")[0]
         else:
             samples = self.source[start:stop].astype(np.float32)
+            if self.source.dtype in (np.int16, np.int32):
+                samples /= -np.iinfo(self.source.dtype).min
         return samples.mean(axis=1) if samples.ndim == 2 else samples
 
 

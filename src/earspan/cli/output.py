@@ -9,12 +9,16 @@ from rich.table import Table
 
 import earspan
 from earspan.results import Result
+from earspan.saved import KINDS
 from earspan.storage import check_writable
 
 REPORT = "report.html"
 
 
 def check_folder(kind: type[Result], out: Path, *, overwrite: bool) -> None:
+    for other in KINDS.keys() - {kind.kind}:
+        if (out / f"{other}.csv").exists():
+            raise earspan.EarspanError(f"{out} holds a {other} result. Choose another folder.")
     check_writable([*kind.files(out), out / REPORT], overwrite=overwrite)
 
 

@@ -18,10 +18,11 @@ from earspan.corpus.corpus import load_corpus
 from earspan.corpus.text import words_of
 from earspan.errors import EarspanError
 from earspan.progress import progress_bar
-from earspan.storage import StrPath, atomic, check_writable
+from earspan.storage import StrPath, as_path, atomic, check_writable
 
 RATE, FRAME_RATE = 16_000, 100
 LONGEST_SECONDS = 120  # memory grows with the square of an utterance's length
+WORST_SCORE = -30  # per frame. Right transcripts score -7 to -27, even in noise; wrong ones less
 DIGITS = "zero one two three four five six seven eight nine".split()
 SPELLINGS = (
     "a=AH,b=B,c=K,d=D,e=EH,f=F,g=G,h=HH,i=IH,j=JH,k=K,l=L,m=M,n=N,o=OW,p=P,q=K,r=R,s=S,t=T,"
@@ -58,7 +59,10 @@ def align_corpus(
         zip(corpus.recordings, corpus.transcripts, strict=True)
     ):
         if words := words_of(text or ""):
-            jobs[Path(out, corpus.relative_path(index)).with_suffix(".TextGrid")] = recording, words
+            jobs[(as_path(out) / corpus.relative_path(index)).with_suffix(".TextGrid")] = (
+                recording,
+                words,
+            )
         else:
             failed[recording.name] = "no transcript"
     if not jobs:
@@ -118,20 +122,21 @@ def _align(recording: Recording, words: list[str]) -> tuple[list[Span], list[Spa
     def span(entry: Any, label: str) -> Span:
         return Span(entry.start / FRAME_RATE, (entry.start + entry.duration) / FRAME_RATE, label)
 
-    spoken, phones = [], []
+    spoken, phones, score, frames = [], [], 0, 0
     try:
         decoder.set_align_text(" ".join(f"?{w}" if w in guessed else w for w in words))
         decode()
         decoder.set_alignment()
         decode()
         for entry in decoder.get_alignment():
+            score, frames = score + entry.score, frames + entry.duration
             if entry.name[0] not in "<[":
                 spoken.append(span(entry, re.sub(r"^\?|\(\d+\)$", "", entry.name)))
                 guess = entry.name[0] == "?"
                 phones += [span(entry, "spn")] if guess else [span(p, p.name) for p in entry]
     except RuntimeError:
         _decoder.cache_clear()  # it may be left in the middle of an utterance
-    if [word.label for word in spoken] != words:
+    if [word.label for word in spoken] != words or score < WORST_SCORE * frames:
         return "the transcript does not fit the audio"
     return spoken, phones, guessed
 

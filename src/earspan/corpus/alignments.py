@@ -72,7 +72,7 @@ def read_textgrid(path: Path) -> Tiers:
         name = tier["name"].strip().strip('"').lower()
         for level, pattern in TIERS.items():
             if tier["class"] == "IntervalTier" and (
-                match := re.fullmatch(rf"(?:(.*?)[\W_]+)?(?:{pattern})(?:[\W_]+(.*))?", name)
+                match := re.fullmatch(rf"(?:(.*?)[\W_]+)?(?:{pattern})(?:@(.*))?", name)
             ):
                 tiers[level, match[1] or match[2] or ""] = [
                     _span(path, start, end, label.splitlines()[0].strip('" '))
@@ -84,12 +84,13 @@ def read_textgrid(path: Path) -> Tiers:
             f"{path} has no interval tier of words or phones. Its tiers are {names}. Name them "
             "'words' and 'phones', or align whole utterances first with `earspan align`."
         )
-    return tiers
+    # Beside a plain "words", a tier such as "function words" is no other speaker.
+    return {key: spans for key, spans in tiers.items() if not key[1] or (key[0], "") not in tiers}
 
 
 def read_ctm(path: Path) -> dict[str, Tiers]:
     """By recording. The file holds phones if its name says so, and otherwise words."""
-    level = "phones" if "phon" in path.name.lower() else "words"
+    level = "phones" if re.fullmatch(r"(?!.*word)(.*[\W_])?phon.*", path.name.lower()) else "words"
     recordings: dict[str, Tiers] = {}
     for place, fields in _lines(path, "recording channel start duration label"):
         recording, channel, start, duration, label = fields[:5]

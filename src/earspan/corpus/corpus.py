@@ -1,5 +1,6 @@
 """A corpus: recordings, and the transcripts and alignments that belong to each."""
 
+import glob
 import os
 import re
 from collections import defaultdict
@@ -10,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from earspan.audio.recordings import Recording, files_under, find_recordings
+from earspan.audio.recordings import SUFFIXES, Recording, files_under, find_recordings
 from earspan.corpus import manifest
 from earspan.corpus.alignments import Alignment, Tiers, read_ctm, read_textgrid, read_timit
 from earspan.corpus.text import read_text
@@ -133,6 +134,8 @@ class Corpus:
                         f"{file} could belong to {self._files[owners[0]]} or "
                         f"{self._files[owners[-1]]}. Give alignments the audio's folders."
                     )
+                if many is None and owners and not shared[owners[0]] and _has_audio_beside(file):
+                    continue  # it belongs to that recording, which was not asked for
                 for index in owners:
                     found = many[name] if many else _read_alignment(file, name)
                     yield index, shared[index], file, found
@@ -170,6 +173,11 @@ def _read_alignment(file: Path, name: str) -> Tiers:
     if file.suffix.lower() not in ALIGNMENT_READERS:
         raise EarspanError(f"{file} is no .TextGrid, .ctm, .wrd or .phn file.")
     return ALIGNMENT_READERS[file.suffix.lower()](file)
+
+
+def _has_audio_beside(file: Path) -> bool:
+    namesakes = file.parent.glob(f"{glob.escape(file.stem)}.*")
+    return any(each.suffix.lower() in SUFFIXES for each in namesakes)
 
 
 def _checked(alignment: Alignment, recording: Recording) -> Alignment:

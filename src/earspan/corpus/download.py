@@ -6,7 +6,7 @@ from pathlib import Path
 import pooch
 
 from earspan.errors import EarspanError
-from earspan.storage import StrPath, check_writable
+from earspan.storage import StrPath, as_path, check_writable
 
 SITE = "https://www.openslr.org/resources/12"
 MD5 = {
@@ -29,7 +29,7 @@ def download_librispeech(
     """
     if split not in MD5:
         raise EarspanError(f"LibriSpeech has no split '{split}'. It has {', '.join(MD5)}.")
-    target = Path(folder, "LibriSpeech", split)
+    target = as_path(folder) / "LibriSpeech" / split
     if target.is_dir() and any(target.iterdir()):
         return target
     check_writable([target.parent / "README.TXT"], overwrite=True)

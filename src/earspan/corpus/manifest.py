@@ -14,7 +14,7 @@ COLUMNS = {
     "audio": r"(audio|wav)?(file)?(path|name)?|recording",
     "transcript": r"text|sentence|transcript(ion)?",
     "alignment": r"alignments?|textgrid",
-    "part": r"start|offset|begin",
+    "part": r"(start|offset|begin).*",
 }
 
 
@@ -40,6 +40,13 @@ def read_manifest(path: Path) -> list[Entry]:
             raise EarspanError(
                 f"{path}, line {line}, has more cells than the header. Put quotes around text "
                 "that holds the separator."
+            )
+        if any(
+            "\n" in cell and re.search(r"\.(wav|flac|mp3|ogg|opus|sph)\b", cell, re.I)
+            for cell in cells
+        ):
+            raise EarspanError(
+                f"{path} has a quote that is left open, and runs over other rows up to line {line}."
             )
         row = {name: cells[index] for name, index in columns.items() if index < len(cells)}
         audio, alignment = (_file(path, line, row.get(name)) for name in ("audio", "alignment"))

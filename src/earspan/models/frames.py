@@ -5,34 +5,45 @@ from collections.abc import Callable
 from fractions import Fraction
 
 
-def hop_from_lengths(frames: Callable[[int], int], short: int, long: int) -> Fraction:
-    """Samples per frame, exactly, given the frame count at any input length."""
-    rough = Fraction(long - short, frames(long) - frames(short))
-    if rough.denominator == 1:
+def hop_from_lengths(frames: Callable[[int], int], short: int, long: int) -> Fraction | None:
+    """Samples per frame, exactly, from the frame counts at lengths up to `long`."""
+    rough, between = Fraction(long - short, frames(long) - frames(short)), long * 2 // 3
+    expected = frames(short) + (between - short) / rough
+    if rough.denominator == 1 and abs(frames(between) - expected) < 1:
         return rough
 
-    # A count is only good to one frame, so find two lengths at which it steps up.
-    def next_step(length: int) -> int:
-        lengths = range(length, length + 2 * int(rough) + 3)
-        return length + bisect_right(lengths, frames(length), key=frames)
+    # A count is only good to a frame, or to a chunk of them, so find where it steps up.
+    def next_step(start: int) -> int:
+        width = 2 * int(rough) + 3
+        while start + width < long and frames(start + width) == frames(start):
+            width *= 2
+        lengths = range(start, min(start + width, long))
+        return start + bisect_right(lengths, frames(start), key=frames)
 
-    first, second = next_step(short // 2), next_step(short)
-    return Fraction(second - first, max(frames(second) - frames(first), 1)).limit_denominator(8)
+    first = next_step(short // 2)
+    second = next_step(max(first, short))
+    if second >= long:
+        return None
+    return Fraction(second - first, frames(second) - frames(first)).limit_denominator(8)
 
 
-def hop_from_count(frames: int, length: int, rate: int) -> Fraction | None:
-    """Samples per frame for a model with one input length, or None if several hops would fit.
+def hop_from_count(frames: int, length: int, rate: int, moved: tuple[int, int]) -> Fraction | None:
+    """Samples per frame for a model with one input length, or None if that stays in doubt.
 
-    A hop is taken to divide that length or to be a power of two. Padding adds or costs a frame
-    or two, and convolutions without padding up to two seconds' worth.
+    `moved` is by how many samples a sound was moved, and by how many frames its response moved.
     """
-    usual = [
-        hop
-        for hop in range(1, length // max(frames - 2, 1) + 1)
-        if length % hop == 0 or hop.bit_count() == 1
+    hops = range(1, length // max(frames - 3, 1) + 1)
+    # Padding adds or costs a frame or two.
+    near = sorted(
+        (h for h in hops if abs(length / h - frames) <= 3), key=lambda h: abs(length / h - frames)
+    )
+    fitting = [hop for hop in hops if abs(moved[0] / hop - moved[1]) <= 2]
+    usual = {h for h in hops if length % h == 0 or h.bit_count() == 1 or 1000 * h % rate == 0}
+    choices = [
+        *(hop for hop in near if length % hop == 0),
+        *(hop for hop in near if hop in fitting and hop in usual),
+        *(each[0] for each in ([h for h in fitting if h in usual], fitting) if len(each) == 1),
+        # A layer that sees its whole input changes everywhere, and shows no move.
+        *(hop for hop in near if not fitting and hop.bit_count() == 1),
     ]
-    near = [hop for hop in usual if abs(length / hop - frames) <= 3]
-    if near:
-        return Fraction(min(near, key=lambda hop: abs(length / hop - frames)))
-    cropped = [hop for hop in usual if 0 < length - frames * hop <= 2 * rate]
-    return Fraction(cropped[0]) if len(cropped) == 1 else None
+    return Fraction(choices[0]) if choices else None

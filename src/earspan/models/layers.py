@@ -15,7 +15,7 @@ from torch import Tensor
 
 from earspan.errors import EarspanError
 from earspan.models.frames import hop_from_count, hop_from_lengths
-from earspan.models.model import Model
+from earspan.models.model import Model, check_model
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ class Survey:
         """The layers named. A glob takes the outermost of the layers that it matches."""
         names: set[str] = set()
         for pattern in patterns or self.model.default_layers or self.returned:
-            names.update(self._matches(pattern))
+            names.update(self._matches(str(pattern)))
         if not names:
             raise EarspanError(
                 f"{self.model.name} returns no tensor. It must return [batch, frames, units] or "
@@ -119,16 +119,18 @@ def survey(model: Model, device: torch.device, longest: float | None = None) -> 
         batch = _changed_axes(one, two)
         if len(batch) != 1 or one.shape[batch[0]] != 1:
             return "no single axis of its output is the batch"
-        time = followed[name] if model.block else _changed_axes(one, longer)
+        time = list(followed[name]) if model.block else _changed_axes(one, longer)
         if len(time) != 1 or time == batch:
             return NO_TIME
         frames = one.shape[time[0]]
         if model.block:
-            hop = hop_from_count(frames, long, model.sample_rate)
+            hop = hop_from_count(frames, long, model.sample_rate, followed[name][time[0]])
         else:
             hop = hop_from_lengths(lambda n: shapes(1, n).seen[name].shape[time[0]], short, long)
         if not hop:
-            return f"its {frames} frames fit no one frame rate. Pad them to cover the input"
+            return (
+                "its frame counts fit no one frame rate. Give one frame for each hop of the input"
+            )
         units = one.numel() // frames
         return Layer(name, units, hop, batch[0], time[0], one.dtype, name in first.returned)
 
@@ -149,6 +151,7 @@ def list_layers(model: Model) -> "pd.DataFrame":
     """The layers that fire and can be recorded: `layer, units, frame_ms, default`."""
     import pandas as pd
 
+    check_model(model)
     with model.evaluating(model.device):
         found = survey(model, model.device)
     defaults = model.default_layers or found.returned
@@ -184,8 +187,11 @@ def _changed_axes(one: Tensor, other: Tensor) -> list[int]:
     return [axis for axis in range(one.ndim) if one.shape[axis] != other.shape[axis]]
 
 
-def _axes_that_follow_time(model: Model, noise: Tensor) -> dict[str, list[int]]:
-    """With one input length no shape tells, so see along which axis a change in the input moves."""
+def _axes_that_follow_time(model: Model, noise: Tensor) -> dict[str, dict[int, tuple[int, int]]]:
+    """With one input length no shape tells, so see along which axis a change in the input moves.
+
+    For each layer that gives the axis, with the samples and the frames of the move.
+    """
 
     def sketch(name: str, output: Tensor) -> list[Tensor]:
         """For each axis, a few random mixtures of the others: enough to see where it changes."""
@@ -197,25 +203,25 @@ def _axes_that_follow_time(model: Model, noise: Tensor) -> dict[str, list[int]]:
         slices = [each if len(each) > 1 else each[:, :1] for each in slices]
         return [s @ torch.randn(s.shape[1], 4, generator=generator).to(s.device) for s in slices]
 
-    inputs = noise[:1].repeat(3, 1)
     fifth = noise.shape[1] // 5
+    inputs = noise[:1, : 2 * fifth].repeat(3, 3)[:, : noise.shape[1]].clone()
     inputs[1, fifth : 2 * fifth] = 3 * noise[1, :fifth]
     inputs[2, 3 * fifth : 4 * fifth] = 3 * noise[1, :fifth]
     base, early, late = (_observe(model, row[None], model.taps, sketch).seen for row in inputs)
 
-    def centre(changed: Tensor, unchanged: Tensor) -> float:
+    def locate(changed: Tensor, unchanged: Tensor) -> tuple[float, int]:
+        """The change's centre as a share of the axis, and the index at which it sets in."""
         change = (changed - unchanged).double().square().sum(1).cpu()
-        return float((change * torch.linspace(0, 1, len(change))).sum() / change.sum())
+        centre = (change * torch.linspace(0, 1, len(change))).sum() / change.sum()
+        return float(centre), int((change > change.max() / 1000).int().argmax())
 
     axes = {}
     for name, plain in base.items():
-        moves = [
-            centre(after, unchanged) - centre(before, unchanged)
-            for unchanged, before, after in zip(plain, early[name], late[name], strict=True)
-        ]
+        before, after = (list(map(locate, each[name], plain)) for each in (early, late))
+        moves = [b[0] - a[0] for a, b in zip(before, after, strict=True)]
+        most = max((move for move in moves if move > 0.05), default=None)
+        found = [axis for axis, move in enumerate(moves) if move == most]
         if len(moves) == 3 and all(map(math.isnan, moves)):
-            axes[name] = [1]  # a constant layer shows nothing: take the documented layout
-        else:
-            most = max((move for move in moves if move > 0.05), default=None)
-            axes[name] = [axis for axis, move in enumerate(moves) if move == most]
+            found = [1]  # a constant layer shows nothing: take the documented layout
+        axes[name] = {axis: (2 * fifth, after[axis][1] - before[axis][1]) for axis in found}
     return axes

@@ -22,6 +22,8 @@ def load_model(source: StrPath, *, untrained: bool = False, seed: int = 0) -> Mo
     without arguments that makes one of these. `untrained` gives the same architecture fresh
     weights, drawn from `seed`.
     """
+    if not isinstance(source, str | os.PathLike):
+        raise EarspanError("load_model takes a name or a path. Give an object to earspan.wrap.")
     source = os.path.expanduser(source)
     with random_state_kept():
         torch.default_generator.manual_seed(seed)
@@ -74,7 +76,7 @@ def _reset_weights(model: Model) -> None:
         for method in ("reset_parameters", "_reset_parameters"):
             getattr(part, method, lambda: None)()
     for name, weight in module.named_parameters():
-        if weight.requires_grad and weight.unique().numel() > 1 and weight.equal(before[name]):
+        if weight.unique().numel() > 1 and weight.equal(before[name]):
             raise EarspanError(
                 f"Cannot draw fresh weights for {name}: its module has no reset_parameters(). "
                 "Add that method, or build the untrained model in your file."

@@ -100,7 +100,8 @@ class Model:
                     f"{list(samples.shape)}: {type(error).__name__}: {error}\n"
                     "If it takes only one input length, declare that with wrap(block=SECONDS)."
                 ) from error
-        named = output if isinstance(output, Mapping) else {"output": output}
+        own_name = "model_output" if "output" in self.taps else "output"
+        named = output if isinstance(output, Mapping) else {own_name: output}
         tensors = {str(name): _first_tensor(value) for name, value in named.items()}
         return {name: tensor for name, tensor in tensors.items() if tensor is not None}
 
@@ -169,6 +170,14 @@ def wrap(
         module=module,
         taps=submodule_taps(module) if module is not None else {},
     )
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise EarspanError(
+            f"model must come from earspan.load_model or earspan.wrap, not be a "
+            f"{type(model).__name__}."
+        )
 
 
 def submodule_taps(module: nn.Module) -> dict[str, Tap]:

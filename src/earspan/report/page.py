@@ -4,18 +4,21 @@ import base64
 import io
 import json
 from importlib import import_module
-from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from earspan.errors import EarspanError
 from earspan.results import Result
-from earspan.storage import StrPath, atomic, check_writable
+from earspan.storage import StrPath, as_path, atomic, check_writable
 
 
 def write_report(result: Result, path: StrPath, *, overwrite: bool = False) -> None:
     """Write a page with the result's figures, table and settings. It needs no other file."""
-    check_writable([Path(path)], overwrite=overwrite)
+    if not isinstance(result, Result):
+        raise EarspanError("write_report takes a result. earspan.load_result opens a saved one.")
+    path = as_path(path)
+    check_writable([path], overwrite=overwrite)
     environment = Environment(
         loader=PackageLoader("earspan.report"), autoescape=True, undefined=StrictUndefined
     )
@@ -23,7 +26,7 @@ def write_report(result: Result, path: StrPath, *, overwrite: bool = False) -> N
     figures = import_module(f"earspan.{result.kind}.figures")
     template = environment.get_template(f"{result.kind}.html")
     page = template.render(result=result, figures=figures, run=result.dataset.attrs)
-    with atomic(Path(path)) as (draft,):
+    with atomic(path) as (draft,):
         draft.write_text(page, encoding="utf-8")
 
 

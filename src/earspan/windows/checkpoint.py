@@ -83,11 +83,9 @@ class Checkpoint:
         if changed := differences(header["identity"], self.identity):
             raise self._stale(f"belongs to another measurement. These differ: {changed}")
         # A function has no weights to compare, but its responses to the probe show a change.
-        mean, deviation = self.signature
-        if (
-            np.abs(signature - self.signature)
-            > 1e-3 * deviation + 1e-6 * np.abs(mean) + 1e-6 * np.median(deviation)
-        ).any():
+        changed = np.abs(signature - self.signature) > 0.01 * self.signature[0]
+        # Units that hold little but rounding differ from one processor to the next.
+        if changed.any(0).mean() > 0.01:
             raise self._stale("belongs to another model: its responses have changed")
 
     def _stale(self, reason: str) -> StaleCheckpointError:

@@ -53,6 +53,18 @@ def prepare(survey: Survey, recorder: Recorder, source: Source, settings: Settin
     durations = round_durations(settings.durations or PAPER_DURATIONS, rate, tick, crossfade)
     source.check_room(durations[-1] * tick + crossfade)
 
+    coarsest = max(recorder.layers.values(), key=lambda layer: layer.hop)
+    finest = min(layer.hop.numerator for layer in recorder.layers.values())
+    asked = settings.durations or PAPER_DURATIONS
+    if tick > max(finest, rate / 50) and len(round_durations(asked, rate, finest, crossfade)) > len(
+        durations
+    ):
+        notes.append(
+            f"To be whole frames in '{coarsest.name}' and all other layers, durations are "
+            f"multiples of {1000 * tick / rate:.3g} ms. Faster layers are measured more finely on "
+            "their own."
+        )
+
     block = _block(settings, model.block, durations[-1] * tick / rate)
     samples = round(block * rate) if model.block else round(block * rate / tick) * tick
     exact = settings.full_precision or settings.as_published

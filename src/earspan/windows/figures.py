@@ -90,6 +90,7 @@ def plot_peaks(result: "WindowsResult") -> Figure:
         layers.plot(durations, medians, color=shade, label=f" {layer}" if index in named else None)
     for axes, title in [(units, "Example units"), (layers, "Median of each layer")]:
         axes.axhline(data.threshold, color="0.4", lw=0.7)
+        axes.set_xlim(durations[0] / 1.2, durations[-1] * 1.2)
         axes.set(xscale="log", xlabel="Segment duration (ms)", title=title, ylim=(0, 1.02))
         axes.legend(fontsize=7, loc="lower right")
         plain_log_ticks(axes.xaxis)

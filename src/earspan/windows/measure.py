@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,10 +15,10 @@ from earspan.corpus.words import WordSelection
 from earspan.errors import EarspanError, EarspanWarning, check_number
 from earspan.models.devices import choose_device, memory_reused
 from earspan.models.layers import survey
-from earspan.models.model import Model, Stopwatch
+from earspan.models.model import Model, Stopwatch, check_model
 from earspan.processes import Processes
 from earspan.progress import progress_bar
-from earspan.storage import StrPath
+from earspan.storage import StrPath, as_path
 from earspan.windows.checkpoint import Checkpoint
 from earspan.windows.engine import Engine
 from earspan.windows.experiment import prepare
@@ -91,11 +90,7 @@ def measure_windows(
         progress: Show a progress bar.
     """
     began = time.monotonic()
-    if not isinstance(model, Model):
-        raise EarspanError(
-            f"model must come from earspan.load_model or earspan.wrap, not be a "
-            f"{type(model).__name__}."
-        )
+    check_model(model)
     model = replace(model, stopwatch=Stopwatch())
     if max_seconds is not None:
         check_number("max_seconds", max_seconds, 0, math.inf)
@@ -128,7 +123,7 @@ def measure_windows(
         source = Source(corpus, model.sample_rate, settings)
         with closing(source.pool), progress_bar("Measuring", show=progress and first) as report:
             experiment = prepare(found, recorder, source, settings)
-            saved = Checkpoint(Path(checkpoint), experiment) if checkpoint and first else None
+            saved = Checkpoint(as_path(checkpoint), experiment) if checkpoint and first else None
             engine = Engine(experiment, processes, saved, report)
             with memory_reused():
                 peaks = engine.run(began + (math.inf if max_seconds is None else max_seconds))

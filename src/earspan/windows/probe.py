@@ -34,16 +34,16 @@ class Findings:
     resolution: NDArray[np.float64]
     """The relative step of each unit's number format, or 1 if the unit is all rounding."""
     signature: NDArray[np.float64]
-    """Each unit's mean and deviation, [2, unit], to tell one function from another."""
+    """Two statistics of each unit, [2, unit], to tell one function from another."""
 
 
 class Baseline:
     """The model's plain response to one block, and the yardstick for differences from it."""
 
-    def __init__(self, recorder: Recorder, block: Samples) -> None:
+    def __init__(self, recorder: Recorder, block: Samples, other: Samples) -> None:
         self.recorder, self.block = recorder, block
         self.span = len(block) // recorder.tick
-        self.plain = self.respond(block[None])[0]
+        self.plain, second = self.respond(np.stack([block, other]))
         edge, rate = recorder.uncovered, recorder.model.sample_rate
         if edge > self.span // 3:
             raise EarspanError(
@@ -53,15 +53,22 @@ class Baseline:
                 "block."
             )
         bands = recorder.bands
-        inner = [each[edge : self.span - edge].flatten(0, 1).double() for each in self.plain]
         self.resolution = by_unit(bands, list(map(_resolution, bands, self.plain)))
-        self.mean = by_unit(bands, [each.mean(0) for each in inner])
-        self.variance = by_unit(bands, [each.var(0) for each in inner])
-        kurtosis = [((each - each.mean(0)) / each.std(0)).pow(4).mean(0) for each in inner]
-        self.rare = by_unit(bands, kurtosis) > 50
-        # Against this, a change in a constant unit counts for nothing.
-        varies = self.variance > (ROUNDING_STEPS * self.resolution * self.mean) ** 2
-        self.scale = np.where(varies, self.variance, np.inf)
+        # A position code swells the variance over time, but not the difference between two inputs.
+        level, self.variance, kurtosis, early = by_unit(
+            bands,
+            [
+                _describe(a[edge : self.span - edge], b[edge : self.span - edge])
+                for a, b in zip(self.plain, second, strict=True)
+            ],
+        )
+        self.rare = kurtosis > 25
+        self.signature = np.nan_to_num([np.sqrt(self.variance), early], nan=0, posinf=0, neginf=0)
+        rounding = (ROUNDING_STEPS * self.resolution) ** 2 * level
+        varies = self.variance > rounding
+        # A constant unit is judged by its size, so that rounding passes but a position does not.
+        self.scale = np.where(varies, self.variance, np.where(level > 0, 1000 * rounding, np.inf))
+        self.signature[:, ~varies] = 0
 
     def respond(self, blocks: Samples) -> list[Response]:
         bands = self.recorder.record(blocks, range(self.span))
@@ -77,19 +84,17 @@ class Baseline:
         ]
         return by_unit(self.recorder.bands, squares) / (2 * self.scale)
 
-    def repeat(self) -> tuple[Response, NDArray[np.float64]]:
-        """The block's response with the recorder as it is now, and each unit's mismatch."""
+    def repeat(self, blocks: Samples, earlier: Response) -> tuple[Response, NDArray[np.float64]]:
+        """The first block's response with the recorder as it is now, and each unit's mismatch."""
         try:
-            (again,) = self.respond(self.block[None])
+            again = self.respond(blocks)[0]
         except EarspanError:  # the model does not take that number format or memory layout
-            return self.plain, np.ones_like(self.scale)
+            return earlier, np.ones_like(self.scale)
         broken = [
             (a.isfinite() != b.isfinite()).flatten(0, 1).any(0)
-            for a, b in zip(self.plain, again, strict=True)
+            for a, b in zip(earlier, again, strict=True)
         ]
-        return again, self.mismatch(self.plain, again).mean(0) + by_unit(
-            self.recorder.bands, broken
-        )
+        return again, self.mismatch(earlier, again).mean(0) + by_unit(self.recorder.bands, broken)
 
     def first_differing(self, mismatch: NDArray[np.float64]) -> int | None:
         """The first layer whose mismatch by unit is too large, on average or in one unit."""
@@ -106,7 +111,7 @@ def probe(
 ) -> Findings:
     """Examine the model, and give `recorder` the fastest settings that do not change it."""
     audio, other = _scrambled(pool, block, seed)
-    baseline = Baseline(recorder, audio)
+    baseline = Baseline(recorder, audio, other)
     if baseline.mismatch(baseline.plain, *baseline.respond(audio[None])).mean(0).max() > TOLERANCE:
         raise EarspanError(
             f"{recorder.model.name} is random from call to call: the same audio gave two "
@@ -128,12 +133,9 @@ def probe(
         edited[place] = other[place]
 
     alone, *changed = baseline.respond(inputs)
-    if batch > 1:
-        recorder.batch = batch
-        if baseline.mismatch(alone, baseline.respond(inputs[:2])[0]).mean(0).max() > 5 * TOLERANCE:
-            recorder.batch = 1  # the model mixes the items of a batch
-    # A large position code swells the variance over time, but not this difference.
-    baseline.scale *= baseline.mismatch(alone, changed[0]).mean(0).clip(1e-12, 1)
+    recorder.batch = batch
+    if batch > 1 and baseline.first_differing(baseline.repeat(inputs[:2], alone)[1]) is not None:
+        recorder.batch = 1  # the model mixes the items of a batch, or fails on several
     moved = [
         baseline.mismatch(alone, [band.roll(-shift, 0) for band in response])
         for response, shift in zip(changed[:2], shifts, strict=True)
@@ -143,9 +145,7 @@ def probe(
         margin=_margin(baseline, moved, shifts, margins),
         delayed=_delayed([baseline.mismatch(alone, each) for each in changed[2:]], pieces),
         resolution=baseline.resolution,
-        signature=np.nan_to_num(
-            [baseline.mean, np.sqrt(baseline.variance)], nan=0, posinf=0, neginf=0
-        ),
+        signature=baseline.signature,
     )
 
 
@@ -154,7 +154,7 @@ def _speed_up(baseline: Baseline, *, bfloat16: bool) -> None:
     recorder = baseline.recorder
     names = list(recorder.layers)
     recorder.kernels = Kernels(recorder.device)
-    again, change = baseline.repeat()
+    again, change = baseline.repeat(baseline.block[None], baseline.plain)
     if any(np.median(change[units]) > TOLERANCE / 10 for units in recorder.columns.values()):
         recorder.kernels = None
         return
@@ -163,7 +163,13 @@ def _speed_up(baseline: Baseline, *, bfloat16: bool) -> None:
     baseline.scale[noise], baseline.resolution[noise] = np.inf, 1
     baseline.plain, recorder.reduced = again, names * bfloat16
     while (
-        recorder.reduced and (harmed := baseline.first_differing(baseline.repeat()[1])) is not None
+        recorder.reduced
+        and (
+            harmed := baseline.first_differing(
+                baseline.repeat(baseline.block[None], baseline.plain)[1]
+            )
+        )
+        is not None
     ):
         suspects = [name for name in recorder.reduced if name in names[: harmed + 1]]
         recorder.reduced.remove(suspects[-1] if suspects else recorder.reduced[0])
@@ -177,6 +183,16 @@ def _scrambled(pool: Pool, block: int, seed: int) -> Samples:
     centres = pool.draw(np.random.default_rng(seed), 2 * count, length + crossfade)
     segments = pool.read(centres, length + crossfade).reshape(2, count, -1)
     return join(segments, crossfade)[:, :block]
+
+
+def _describe(one: Tensor, other: Tensor) -> Tensor:
+    """[4, unit]: the mean square of one response, and from the difference between the two, the
+    variance, the kurtosis, and the sum over the first half in units of its expected size."""
+    difference = (one - other).flatten(0, 1).double() / math.sqrt(2)
+    early = difference[: len(difference) // 2].sum(0) / math.sqrt(len(difference) / 2)
+    variance = difference.square_().mean(0)
+    kurtosis = difference.div_(variance).square_().mean(0)
+    return torch.stack([one.flatten(0, 1).double().square().mean(0), variance, kurtosis, early])
 
 
 def _resolution(band: Band, response: Tensor) -> Tensor:
