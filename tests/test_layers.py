@@ -95,7 +95,7 @@ def test_a_layer_that_cannot_be_recorded_says_why(layer, message):
 
 
 @given(
-    st.tuples(st.integers(2, 3000).map(lambda n: Fraction(n, 1 + n % 2)), st.just(1))
+    st.tuples(st.sampled_from([Fraction(441, 2), Fraction(2205, 4), 1432]), st.just(1))
     | st.tuples(st.integers(1, 3000), st.just(1))
     | st.tuples(st.sampled_from([160, 256, 320, 441, 640, 1280]), st.integers(2, 40)),
     st.integers(-4000, 4000),

@@ -4,13 +4,16 @@ from bisect import bisect_right
 from collections.abc import Callable
 from fractions import Fraction
 
+from earspan.errors import EarspanError
+
 
 def hop_from_lengths(frames: Callable[[int], int], short: int, long: int) -> Fraction | None:
     """Samples per frame, exactly, from the frame counts at lengths up to `long`."""
     rough, between = Fraction(long - short, frames(long) - frames(short)), long * 2 // 3
     expected = frames(short) + (between - short) / rough
-    if rough.denominator == 1 and abs(frames(between) - expected) < 1:
-        return rough
+    plausible = rough.denominator == 1 and abs(frames(between) - expected) < 1
+    if plausible and rough * (rough + 1) < long - short:
+        return rough  # a hop one sample longer or shorter would have changed the count
 
     # A count is only good to a frame, or to a chunk of them, so find where it steps up.
     def next_step(start: int) -> int:
@@ -20,8 +23,13 @@ def hop_from_lengths(frames: Callable[[int], int], short: int, long: int) -> Fra
         lengths = range(start, min(start + width, long))
         return start + bisect_right(lengths, frames(start), key=frames)
 
-    first = next_step(short // 2)
-    second = next_step(max(first, short))
+    try:
+        first = next_step(short // 2)
+        second = next_step(max(first, short))
+    except EarspanError:
+        if plausible:
+            return rough  # the model takes only whole frames
+        raise
     if second >= long:
         return None
     return Fraction(second - first, frames(second) - frames(first)).limit_denominator(8)
