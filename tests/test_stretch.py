@@ -143,3 +143,10 @@ def test_natural_context_agrees_with_random_on_noise_at_odd_frame_counts(width, 
     random = measure(boxcars(width), clips, **options)
     assert median_window(natural) == pytest.approx(median_window(random), rel=0.05)
     assert median_window(natural) == pytest.approx(boxcar_window(width), rel=0.03)
+
+
+def test_a_window_stretched_out_of_range_still_counts_in_the_median():
+    result = measure(boxcars(0.2, units=3), stretch=2.0, durations=[0.1, 0.2, 0.3])
+    result.dataset.window_ms[:] = [[100, 150, 150], [100, np.nan, np.nan]]
+    result.dataset["status"] = ("stretch", "channel"), [["ok"] * 3, ["ok", *["above_range"] * 2]]
+    assert adaptation(result, 2.0) == pytest.approx(1)

@@ -218,6 +218,7 @@ def demo(out: options.Out = Path("earspan-demo"), overwrite: options.Overwrite =
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     warnings.simplefilter("ignore", earspan.EarspanWarning)  # commands print the notes
     try:

@@ -5,7 +5,7 @@ import numpy as np
 from earspan.windows.estimate import Array, Windows
 
 
-def adaptation_index(window: Array, reference: Array, *, stretch: float) -> Array:
+def adaptation_index(window: Array, reference: Array, *, stretch: float | Array) -> Array:
     """0 is yoked to time, 1 to structure."""
     return (window / reference - 1) / (stretch - 1)
 

@@ -11,7 +11,7 @@ from earspan.errors import EarspanError
 from earspan.ranks import median, quantiles, rank_sum
 from earspan.results import Result
 from earspan.windows import tables
-from earspan.windows.adaptation import adaptation
+from earspan.windows.adaptation import adaptation, adaptation_index
 from earspan.windows.estimate import STATUSES, Peaks, estimate_windows
 from earspan.windows.settings import check_threshold
 
@@ -52,10 +52,20 @@ class WindowsResult(Result):
         return table.reset_index()[COLUMNS]
 
     def ranked(self) -> pd.DataFrame:
-        """The same table, with windows of -inf and inf for the units out of range."""
-        table = self.to_dataframe()
+        """The same table, with values for units out of range, so that they count in medians.
+
+        Their windows are -inf or inf. If one of a unit's two windows is out of range, its
+        adaptation is worked out with that window at the end of the range.
+        """
+        table, factors = self.to_dataframe(), self.dataset.stretch.values[1:, None]
         outside = table.status.map({"below_range": -np.inf, "above_range": np.inf})
-        return table.assign(window_ms=table.window_ms.fillna(outside.astype(float)))
+        table["window_ms"] = table.window_ms.fillna(outside.astype(float))
+        windows = table.window_ms.to_numpy().reshape(len(factors) + 1, -1)
+        capped = windows.clip(*self.bounds)
+        indices = adaptation_index(capped[1:], capped[0], stretch=factors)
+        indices[np.isinf(windows[1:]) & np.isinf(windows[0])] = np.nan
+        table.loc[table.stretch != 1, "adaptation"] = indices.ravel()
+        return table
 
     def summary(self) -> pd.DataFrame:
         """A row for each layer and stretch factor, with medians over units and counts by status.
@@ -84,11 +94,12 @@ class WindowsResult(Result):
 
         `effect` is Cliff's delta, which is positive where stretching gives more adaptation.
         """
-        factors, data = self.dataset.stretch.values, self.dataset
+        factors = self.dataset.stretch.values
+        indices = self.ranked().groupby(["layer", "stretch"]).adaptation
         rows = []
         for slow, fast, layer in product(factors[factors > 1], factors[factors < 1], self.layers):
-            indices = data.adaptation.sel(stretch=[fast, slow]).values[:, data.layer == layer]
-            rows.append((layer, slow, fast, *rank_sum(*indices)))
+            pair = (indices.get_group((layer, each)).to_numpy() for each in (fast, slow))
+            rows.append((layer, slow, fast, *rank_sum(*pair)))
         return pd.DataFrame(rows, columns=["layer", "stretched", "compressed", "p", "effect"])
 
     def curves(self, layer: str) -> xr.DataArray:
