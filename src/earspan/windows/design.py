@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 SLOT_BLOCKS = 12  # with fewer, a segment too often meets the same neighbours twice
 MOST_SCORED = 2_500  # in one round of slots; more would cost time and add nothing
-FREE_ROUND_SECONDS = 192
+FREE_ROUND_SECONDS = 92
 FEWEST_FREE = 32
 JOIN_SECONDS = 1  # natural context reaches at least this far on either side of a segment
 
@@ -85,7 +85,7 @@ class Design:
         if self.slots:
             size = SLOT_BLOCKS * len(self.scored_slots(duration))
         else:
-            most = max(FREE_ROUND_SECONDS * self.rate // (duration * self.tick), 2 * FEWEST_FREE)
+            most = max(FREE_ROUND_SECONDS * self.rate // (duration * self.tick), FEWEST_FREE)
             size = max(math.ceil(more / math.ceil(more / most)), FEWEST_FREE)
             size = self.blocks(Round(duration, 0, size)) * len(self.kept) // duration
         rounds = []
