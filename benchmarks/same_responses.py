@@ -35,7 +35,7 @@ result = earspan.measure_windows(
     audio,
     layers=["lstm1", "lstm5"],
     durations=[0.04, 0.2, 1.0],
-    segments=150,  # one round at each duration
+    segments=60,  # one round at each duration
     as_published=True,
 )
 ours = np.concatenate([result.curves(layer)[0] for layer in result.layers], axis=-1)

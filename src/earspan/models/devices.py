@@ -52,6 +52,7 @@ def memory_reused() -> Iterator[None]:
         yield
         return
     libc = ctypes.CDLL(None)
+    libc.malloc_trim(0)
     libc.mallopt(M_MMAP_THRESHOLD, 2**27)
     libc.mallopt(M_TRIM_THRESHOLD, 2**29)
     try:

@@ -10,6 +10,7 @@ Array = NDArray[np.float64]
 
 STATUSES = ("ok", "below_range", "above_range", "constant", "sparse", "delayed", "not_finite")
 FEWEST_EVENTS = 8
+LAG_CHOICE = 0.3  # the error of a peak's lag, in standard errors of the peak; set on known filters
 BANDWIDTHS = np.array([0, 0.12, 0.16, 0.2, 0.25, 0.32, 0.4, 0.5, 0.6])  # in log duration
 FIRST_LOOK = 5  # the bandwidth at which a curve's slope is judged
 
@@ -85,8 +86,12 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool) -> Windows
     ].T
     leverage = weights * (1 - curves**2)
     shares = leverage**2 * variance + 1e-30
-    freedom = (len(peaks.deviation) - 1) * shares.sum(0) ** 2 / np.square(shares).sum(0)
-    reach = stdtrit(freedom, 0.975) * np.sqrt(shares.sum(0)) / (1 - threshold**2)
+    # A variance that rests on few events is itself uncertain.
+    own_freedom = np.clip(peaks.events / 4, 3, len(peaks.deviation) - 1)
+    freedom = shares.sum(0) ** 2 / (shares**2 / own_freedom).sum(0)
+    # Choosing a lag errs alike at every duration, so pooling does not shrink this part.
+    choosing = LAG_CHOICE * np.abs((leverage * np.sqrt(variance)).sum(0))
+    reach = (stdtrit(freedom, 0.975) * np.sqrt(shares.sum(0)) + choosing) / (1 - threshold**2)
     low, high = (
         crossing(durations, curves, np.tanh(np.arctanh(threshold) + sign * reach))
         for sign in (-1, 1)
