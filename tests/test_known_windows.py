@@ -20,8 +20,13 @@ def test_the_theory_gives_the_boxcar_formula():
     assert analytic_window(envelope("flat", 0.4)) == pytest.approx(boxcar_window(0.4), abs=0.5)
 
 
-def test_filters_are_within_three_percent_at_2000_segments():
-    table = filter_table([0], segments=2000)
+@pytest.fixture(scope="module")
+def even_design():
+    return filter_table([0], segments=2000)
+
+
+def test_filters_are_within_three_percent_at_2000_segments(even_design):
+    table = even_design
     assert table.groupby("shape").error.mean().abs().max() < 0.03
     assert table.error.abs().mean() < 0.03
 
@@ -35,12 +40,12 @@ def test_100_segments_give_little_bias_and_honest_intervals(positions):
     assert table.groupby("shape").covered.mean().min() >= 0.9
 
 
-def test_stopping_at_a_precision_adds_no_bias_and_keeps_intervals_honest():
+def test_stopping_at_a_precision_adds_no_bias_and_keeps_intervals_honest(even_design):
     table = filter_table([0, 1], precision=0.1)
-    assert table.groupby("shape").error.mean().abs().max() < 0.02
-    assert table.covered.mean() >= 0.9
-    # Intervals cover noise, and not what 20 ms frames add to the shortest filters' windows.
-    assert table.query("width != '0.1'").groupby("shape").covered.mean().min() >= 0.9
+    stopped, even = (each.groupby("shape").error.mean() for each in (table, even_design))
+    assert (stopped - even).abs().max() < 0.015
+    assert stopped.abs().max() < 0.03
+    assert table.groupby("shape").covered.mean().min() >= 0.9
 
 
 def test_audio_goes_to_the_durations_that_decide():

@@ -35,6 +35,8 @@ class Peaks:
     """[unit]."""
     delayed: NDArray[np.bool_]
     """[unit]: what the probe saw."""
+    lag_step: Array
+    """[unit], in seconds."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,9 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool) -> Windows
         crossing(durations, curves, np.tanh(np.arctanh(threshold) + sign * reach))
         for sign in (-1, 1)
     )
+
+    # A window of few frames reads up to 8% long, because no frame falls on its peak.
+    low = low / (1 + 0.08 * np.clip((5 - window / peaks.lag_step) / 3, 0, 1))
 
     below, above = window == 0, np.isinf(window)
     ends = np.stack([np.where(above, upper, upper - 1), np.where(below, 0, upper)])

@@ -28,6 +28,7 @@ PEAK_DIMENSIONS = {
     "constant": ("channel",),
     "not_finite": ("channel",),
     "delayed": ("channel",),
+    "lag_step": ("channel",),
 }
 
 

@@ -64,6 +64,7 @@ class Totals:
             constant=squares <= rounding,
             not_finite=(~finite).sum(0) > 0,
             delayed=findings.delayed,
+            lag_step=by_unit(self.bands, [torch.full([len(b.columns)], b.hop) for b in self.bands]),
         )
 
     def empty_into(self, curves: dict[str, NDArray[np.float32]]) -> None:
