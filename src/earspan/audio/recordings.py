@@ -11,6 +11,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from earspan.errors import EarspanError, check_number
+from earspan.storage import as_path
 
 Samples = NDArray[np.float32]
 
@@ -88,7 +89,7 @@ def files_under(folder: Path, suffixes: Iterable[str]) -> list[Path]:
 
 def _sources(audio: Any) -> Iterator[Path | NDArray[Any]]:
     if isinstance(audio, str | os.PathLike):
-        yield from _files(Path(audio).expanduser())
+        yield from _files(as_path(audio))
     elif hasattr(audio, "shape"):
         yield from _arrays(np.asarray(audio.detach().cpu() if hasattr(audio, "detach") else audio))
     elif isinstance(audio, Iterable):

@@ -16,7 +16,7 @@ from earspan.corpus import manifest
 from earspan.corpus.alignments import Alignment, Tiers, read_ctm, read_textgrid, read_timit
 from earspan.corpus.text import read_text
 from earspan.errors import EarspanError
-from earspan.storage import StrPath
+from earspan.storage import StrPath, as_path
 
 ALIGNMENT_READERS = {".textgrid": read_textgrid, ".wrd": read_timit, ".phn": read_timit}
 OVERHANG = 0.1  # seconds by which an alignment may outlast its audio, as encoders pad
@@ -191,7 +191,7 @@ def _checked(alignment: Alignment, recording: Recording) -> Alignment:
 
 
 def _absolute(path: StrPath) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
+    return Path(os.path.abspath(as_path(path)))
 
 
 def _bare(file: Path) -> Path:

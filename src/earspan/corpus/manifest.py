@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from earspan.corpus.text import read_text
 from earspan.errors import EarspanError
+from earspan.storage import as_path
 
 SUFFIXES = (".csv", ".tsv")
 COLUMNS = {
@@ -82,7 +83,7 @@ def _table(
 def _file(manifest: Path, line: int, name: str | None) -> Path | None:
     if not name:
         return None
-    file = manifest.parent / Path(name.replace("\\", "/")).expanduser()
+    file = manifest.parent / as_path(name.replace("\\", "/"))
     if not file.is_file():
         raise EarspanError(f"{manifest}, line {line}, names {file}, which does not exist.")
     return file

@@ -39,7 +39,7 @@ class Kernels(TorchFunctionMode):
         self.reduced = False
         self._device = device.type
         self._products: dict[Any, Callable[..., Any]] = {
-            functional.linear: self._linear,
+            functional.linear: _linear,
             functional.conv1d: self._conv1d,
             functional.conv2d: self._conv2d,
             functional.group_norm: self._group_norm,
@@ -60,9 +60,6 @@ class Kernels(TorchFunctionMode):
         if isinstance(output, Tensor):
             return output.float()
         return tuple(each if each is None else each.float() for each in output)
-
-    def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return _product(input, weight, bias)
 
     def _conv1d(
         self,
@@ -111,15 +108,15 @@ class Kernels(TorchFunctionMode):
             *(each.flatten(0, -3).contiguous() for each in (query, key, value.mT)), strict=True
         )
         with torch.autocast("cpu", enabled=False):
-            outputs = [_product(_product(q, k).softmax(-1), v) for q, k, v in heads]
+            outputs = [_linear(_linear(q, k).softmax(-1), v) for q, k, v in heads]
         return torch.stack(outputs).unflatten(0, query.shape[:-2])
 
 
-def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A linear layer, computed as a 1 x 1 convolution."""
-    image = rows.reshape(1, 1, -1, rows.shape[-1]).permute(0, 3, 1, 2)
+    image = input.reshape(1, 1, -1, input.shape[-1]).permute(0, 3, 1, 2)
     return (
         functional.conv2d(image, weight[..., None, None], bias)
         .permute(0, 2, 3, 1)
-        .reshape(*rows.shape[:-1], -1)
+        .reshape(*input.shape[:-1], -1)
     )

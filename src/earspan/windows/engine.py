@@ -55,11 +55,11 @@ class Engine:
             in_time = self._run_stage(deadline)
             self.processes.add_up(self._sums())
             peaks = [totals.read_peaks() for totals in self.totals]
-            finished = not in_time or not self._plan(peaks)
-            if finished:
-                if in_time:
-                    self.report(1, 1)
-                    self._save()
+            if not in_time:
+                return peaks
+            if not self._plan(peaks):
+                self.report(1, 1)
+                self._save()
                 return peaks
             self._leave_totals_to_first()
 

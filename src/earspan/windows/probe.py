@@ -55,7 +55,7 @@ class Baseline:
         bands = recorder.bands
         self.resolution = by_unit(bands, list(map(_resolution, bands, self.plain)))
         # A position code swells the variance over time, but not the difference between two inputs.
-        level, self.variance, kurtosis, early = by_unit(
+        level, variance, kurtosis, early = by_unit(
             bands,
             [
                 _describe(a[edge : self.span - edge], b[edge : self.span - edge])
@@ -63,11 +63,11 @@ class Baseline:
             ],
         )
         self.rare = kurtosis > 25
-        self.signature = np.nan_to_num([np.sqrt(self.variance), early], nan=0, posinf=0, neginf=0)
+        self.signature = np.nan_to_num([np.sqrt(variance), early], nan=0, posinf=0, neginf=0)
         rounding = (ROUNDING_STEPS * self.resolution) ** 2 * level
-        varies = self.variance > rounding
+        varies = variance > rounding
         # A constant unit is judged by its size, so that rounding passes but a position does not.
-        self.scale = np.where(varies, self.variance, np.where(level > 0, 1000 * rounding, np.inf))
+        self.scale = np.where(varies, variance, np.where(level > 0, 1000 * rounding, np.inf))
         self.signature[:, ~varies] = 0
 
     def respond(self, blocks: Samples) -> list[Response]:
@@ -162,15 +162,11 @@ def _speed_up(baseline: Baseline, *, bfloat16: bool) -> None:
     noise = (change > 5 * TOLERANCE) & ~baseline.rare
     baseline.scale[noise], baseline.resolution[noise] = np.inf, 1
     baseline.plain, recorder.reduced = again, names * bfloat16
-    while (
-        recorder.reduced
-        and (
-            harmed := baseline.first_differing(
-                baseline.repeat(baseline.block[None], baseline.plain)[1]
-            )
-        )
-        is not None
-    ):
+    while recorder.reduced:
+        _, change = baseline.repeat(baseline.block[None], baseline.plain)
+        harmed = baseline.first_differing(change)
+        if harmed is None:
+            return
         suspects = [name for name in recorder.reduced if name in names[: harmed + 1]]
         recorder.reduced.remove(suspects[-1] if suspects else recorder.reduced[0])
 
