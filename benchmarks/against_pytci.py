@@ -1,6 +1,6 @@
 """earspan and PyTCI side by side: time, peak memory, audio fed, and error against a long run.
 
-    python benchmarks/against_pytci.py deepspeech2-small LibriSpeech/test-clean --pytci PyTCI/
+    python benchmarks/against_pytci.py deepspeech2-256 LibriSpeech/test-clean --pytci PyTCI/
 
 Each part runs in a process of its own and is kept under --out, so the command can be resumed.
 """
@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import peer
+from untrained import SIZES, random_deepspeech2
 
 import earspan
-from earspan.models.architectures.deepspeech2 import SIZES, random_deepspeech2
 from earspan.windows.settings import PAPER_DURATIONS
 
 

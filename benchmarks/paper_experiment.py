@@ -5,8 +5,9 @@ python benchmarks/paper_experiment.py LibriSpeech/dev-clean LibriSpeech/test-cle
 
 import sys
 
+from untrained import random_deepspeech2
+
 import earspan
-from earspan.models.architectures.deepspeech2 import random_deepspeech2
 
 model = random_deepspeech2("deepspeech2")
 run = earspan.measure_windows(model, sys.argv[1:], segments=6184, stretch=[0.8, 1.2]).dataset

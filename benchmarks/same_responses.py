@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import peer
 import torch
+from untrained import random_deepspeech2
 
 import earspan
-from earspan.models.architectures.deepspeech2 import random_deepspeech2
 from earspan.windows import totals
 
 audio, checkout = sys.argv[1:]
@@ -31,7 +31,7 @@ def reduce_with_both(response, layout, *rest):
 
 totals.reduce = reduce_with_both
 result = earspan.measure_windows(
-    random_deepspeech2("deepspeech2-small"),
+    random_deepspeech2("deepspeech2-256"),
     audio,
     layers=["lstm1", "lstm5"],
     durations=[0.04, 0.2, 1.0],

@@ -35,6 +35,11 @@ def shades(count: int) -> list[Any]:
     return list(colormaps["viridis"](np.linspace(0, 0.92, count)))
 
 
+def palette(count: int) -> list[Any]:
+    """Colours that tell groups apart."""
+    return list(COLOURS[:count]) if count <= len(COLOURS) else shades(count)
+
+
 def violins(
     axes: Axes,
     layers: Sequence[str],
@@ -45,22 +50,34 @@ def violins(
 
     With `bounds` the axis is logarithmic, and the shares of -inf and inf are written at them.
     """
-    colours = COLOURS if len(groups) <= len(COLOURS) else shades(len(groups))
-    width = 0.84 / len(groups)
-    for index, (group, colour) in enumerate(zip(groups.values(), colours, strict=False)):
+    colours = palette(len(groups))
+    for (name, group), colour in zip(groups.items(), colours, strict=True):
         for layer, values in group.items():
-            place = layers.index(layer) + (index - (len(groups) - 1) / 2) * width
+            sharing = [other for other in groups if layer in groups[other]]
+            width = 0.84 / len(sharing)
+            place = layers.index(layer) + (sharing.index(name) - (len(sharing) - 1) / 2) * width
             _violin(axes, place, width, values[~np.isnan(values)], colour, bounds)
     if len(groups) > 1:
-        patches = [Patch(color=colour, alpha=0.7) for colour in colours[: len(groups)]]
+        patches = [Patch(color=colour, alpha=0.7) for colour in colours]
         axes.legend(patches, list(groups), ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
     if bounds:
         axes.set(yscale="log", ylim=(bounds[0] / 1.3, bounds[1] * 1.3))
         plain_log_ticks(axes.yaxis)
-    step = 1 + len(layers) // 50
-    places = range(0, len(layers), step)
-    axes.set_xticks(places, layers[::step], rotation=40, ha="right", rotation_mode="anchor")
-    axes.set_xlim(-0.6, len(layers) - 0.4)
+    label_columns(axes, layers)
+
+
+def label_columns(axes: Axes, names: Sequence[str]) -> None:
+    step = 1 + len(names) // 50
+    places = range(0, len(names), step)
+    axes.set_xticks(places, names[::step], rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_xlim(-0.6, max(len(names), 1) - 0.4)
+
+
+def with_interval(axes: Axes, places: Any, ends: Any, **style: Any) -> None:
+    """Points with error bars, from [place, (value, low, high)]."""
+    value, low, high = np.asarray(ends, float).T
+    bars = np.clip([value - low, high - value], 0, None)
+    axes.errorbar(np.asarray(places), value, bars, marker="o", ms=3.5, lw=1.2, **style)
 
 
 def scatters(

@@ -1,8 +1,11 @@
-"""What earspan raises and warns with."""
+"""What earspan raises and warns with, and the checks of arguments that lead to it."""
 
 import math
-from collections.abc import Collection
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
+from typing import Any
 
 
 class EarspanError(Exception):
@@ -11,6 +14,15 @@ class EarspanError(Exception):
 
 class EarspanWarning(UserWarning):
     """Something to know before relying on a result. The result's notes hold it too."""
+
+
+def as_tuple(values: Any) -> tuple[Any, ...] | None:
+    """One value or many, as a tuple of plain Python values."""
+    if values is None:
+        return None
+    values = values.tolist() if hasattr(values, "tolist") else values
+    many = isinstance(values, Iterable) and not isinstance(values, str)
+    return tuple(values) if many else (values,)
 
 
 def check_number(name: str, value: object, low: float, high: float, *, whole: bool = False) -> None:
@@ -25,3 +37,31 @@ def check_number(name: str, value: object, low: float, high: float, *, whole: bo
 def check_choice(name: str, value: object, allowed: Collection[str]) -> None:
     if not isinstance(value, str) or value not in allowed:
         raise EarspanError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}.")
+
+
+def check_seed(seed: object) -> None:
+    check_number("seed", seed, 0, 2**32 - 1, whole=True)
+
+
+@contextmanager
+def temporary_room(what: str) -> Iterator[None]:
+    """Around writing to a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise EarspanError(
+            f"Cannot keep {what} in {tempfile.gettempdir()}: {error}. "
+            "Set TMPDIR to a folder with more room."
+        ) from error
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Around imports that only an optional extra provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise EarspanError(
+            f"This needs {error.name}, from the {name} extra. Install it with: "
+            f"pip install 'earspan[{name}]', or in a clone pip install '.[{name}]'"
+        ) from error

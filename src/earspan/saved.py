@@ -1,17 +1,29 @@
 """Opening saved results of any kind."""
 
+from pkgutil import resolve_name
 from typing import Any
 
 import xarray as xr
 
-from earspan.comparison.result import Comparison
-from earspan.durations.result import DurationsResult
 from earspan.errors import EarspanError
-from earspan.results import FORMAT_VERSION
+from earspan.results import FORMAT_VERSION, Result
 from earspan.storage import StrPath, as_path
-from earspan.windows.result import WindowsResult
 
-KINDS = {each.kind: each for each in (WindowsResult, DurationsResult, Comparison)}
+# Some of these import torch, so only the one that is needed is imported.
+KINDS = {
+    "attention": "attention.result:AttentionResult",
+    "comparison": "comparison.result:Comparison",
+    "context": "context.result:ContextResult",
+    "durations": "durations.result:DurationsResult",
+    "scores": "scores.result:Scores",
+    "width_comparison": "comparison.widths:WidthComparison",
+    "widths": "recordings.result:WidthsResult",
+    "windows": "windows.result:WindowsResult",
+}
+
+
+def result_class(kind: str) -> type[Result]:
+    return resolve_name(f"earspan.{KINDS[kind]}")
 
 
 def load_result(path: StrPath) -> Any:
@@ -28,4 +40,4 @@ def load_result(path: StrPath) -> Any:
         raise EarspanError(f"{file} was written by a later earspan. Upgrade to open it.")
     if dataset.attrs.get("kind") not in KINDS:
         raise EarspanError(f"{file} is no earspan result that this version knows.")
-    return KINDS[dataset.attrs["kind"]](dataset)
+    return result_class(dataset.attrs["kind"]).opened(dataset)

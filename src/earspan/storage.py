@@ -51,10 +51,11 @@ def atomic(*paths: Path) -> Iterator[list[Path]]:
                 draft.replace(path)
 
 
-def write_table(table: "pd.DataFrame", path: Path) -> None:
-    """Write a CSV file in which no text can act as a spreadsheet formula."""
+def write_table(table: "pd.DataFrame", path: Path, digits: int = 6) -> None:
+    """Write a CSV or TSV file in which no text can act as a spreadsheet formula."""
     safe = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-    safe.to_csv(path, index=False, float_format="%.6g")
+    separator = "\t" if path.suffix == ".tsv" else ","
+    safe.to_csv(path, sep=separator, index=False, float_format=f"%.{digits}g")
 
 
 @contextmanager

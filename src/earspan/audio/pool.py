@@ -6,17 +6,14 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import soundfile
-import soxr
 from numpy.typing import NDArray
 
-from earspan.audio.recordings import Recording, Samples, unreadable
-from earspan.audio.stretching import STRETCHERS
-from earspan.errors import EarspanError
+from earspan.audio.recordings import Recording, Samples
+from earspan.audio.stretching import stretched
+from earspan.errors import temporary_room
 
 Places = NDArray[np.int64]
 
@@ -51,22 +48,17 @@ class Pool:
         stretcher: str = "wsola",
     ) -> None:
         self.recordings, self.rate = recordings, rate
-        self.stretch, self._stretcher = tuple(stretch), STRETCHERS[stretcher]
+        self.stretch, self._stretcher = tuple(stretch), stretcher
         self.skipped = {each.name: "empty" for each in recordings if each.length == 0}
         self.checksum = 0
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         decoded, rows = [], []
-        try:
+        with temporary_room("the decoded audio"):
             for piece, versions in self._decoded(pieces):
                 natural = versions[self.stretch.index(1)]
                 self.checksum = zlib.crc32(natural.data, self.checksum)
                 decoded.append(piece)
                 rows.append([natural.var(dtype=float), len(natural), *map(self._store, versions)])
-        except OSError as error:
-            raise EarspanError(
-                f"Cannot keep the decoded audio in {tempfile.gettempdir()}: {error}. "
-                "Set TMPDIR to a folder with more room."
-            ) from error
 
         variances, lengths, *offsets = np.reshape(rows, (-1, 2 + len(self.stretch))).T
         owners = np.array([piece.recording for piece in decoded], int)
@@ -83,13 +75,6 @@ class Pool:
     @property
     def seconds(self) -> float:
         return float(self.lengths.sum() / self.rate)
-
-    @property
-    def description(self) -> str:
-        """The name of the one recording, or of the folder that holds them all."""
-        sources = [each.source for each in self.recordings]
-        paths = [source.absolute() for source in sources if isinstance(source, Path)]
-        return (Path(os.path.commonpath(paths)).name or "files") if paths else "arrays"
 
     def close(self) -> None:
         self._file.close()
@@ -160,25 +145,10 @@ class Pool:
 
     def _decode(self, piece: Piece) -> list[Samples] | str:
         """The piece at the pool's rate and each factor, or why it cannot be used."""
-        recording = self.recordings[piece.recording]
-        try:
-            samples = recording.read(piece.start, piece.stop)
-        except (soundfile.SoundFileError, OSError) as error:
-            return unreadable(error)
-        if not np.isfinite(samples).all():
-            return "holds NaN or infinite samples"
-        if recording.rate != self.rate:
-            samples = soxr.resample(samples, recording.rate, self.rate)
-        if len(samples) < 4:
-            return "empty"
-        return [self._stretched(np.ascontiguousarray(samples), factor) for factor in self.stretch]
-
-    def _stretched(self, samples: Samples, factor: float) -> Samples:
-        if factor == 1:
+        samples = self.recordings[piece.recording].decode(self.rate, piece.start, piece.stop)
+        if isinstance(samples, str):
             return samples
-        stretched = self._stretcher(samples, self.rate, factor)
-        # Splices lose a little level, which a unit could mistake for an effect of the rate.
-        return stretched * (samples.std() / max(stretched.std(), np.float32(1e-20)))
+        return [stretched(samples, self.rate, factor, self._stretcher) for factor in self.stretch]
 
 
 def choose_pieces(recordings: list[Recording], limit: float, seed: int) -> list[Piece]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import soundfile
+import soxr
 from numpy.typing import NDArray
 
 from earspan.errors import EarspanError, check_number
@@ -41,6 +42,22 @@ class Recording:
             if self.source.dtype in (np.int16, np.int32):
                 samples /= -np.iinfo(self.source.dtype).min
         return samples.mean(axis=1) if samples.ndim == 2 else samples
+
+    @property
+    def seconds(self) -> float:
+        return self.length / self.rate
+
+    def decode(self, rate: int, start: int = 0, stop: int | None = None) -> Samples | str:
+        """What `read` gives, at `rate`, or why it cannot be used."""
+        try:
+            samples = self.read(start, stop)
+        except (soundfile.SoundFileError, OSError) as error:
+            return unreadable(error)
+        if not np.isfinite(samples).all():
+            return "holds NaN or infinite samples"
+        if self.rate != rate:
+            samples = soxr.resample(samples, self.rate, rate)
+        return np.ascontiguousarray(samples) if len(samples) >= 4 else "empty"
 
 
 def find_recordings(audio: Any, sample_rate: int | None) -> tuple[list[Recording], dict[str, str]]:

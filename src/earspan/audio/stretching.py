@@ -9,6 +9,7 @@ from scipy import fft
 
 from earspan.audio.recordings import Samples
 from earspan.audio.splicing import join
+from earspan.errors import EarspanError, check_number
 
 
 def wsola(samples: Samples, rate: int, factor: float) -> Samples:
@@ -55,3 +56,21 @@ def phase_vocoder(samples: Samples, rate: int, factor: float) -> Samples:
 
 
 STRETCHERS = {"wsola": wsola, "vocoder": phase_vocoder}
+
+
+def stretch_factors(asked: tuple[float, ...]) -> tuple[float, ...]:
+    """Natural speech, then each other stretch factor once."""
+    for factor in asked:
+        check_number("Each stretch (a duration factor: 1.2 is slower)", factor, 0.25, 4)
+    others = sorted(set(map(float, asked)) - {1.0})
+    if len(others) > 11:
+        raise EarspanError(f"At most 11 stretch factors fit one run, not {len(others)}.")
+    return (1.0, *others)
+
+
+def stretched(samples: Samples, rate: int, factor: float, stretcher: str = "wsola") -> Samples:
+    if factor == 1:
+        return samples
+    output = STRETCHERS[stretcher](samples, rate, factor)
+    # Splices lose a little level, which a unit could mistake for an effect of the rate.
+    return output * (samples.std() / max(output.std(), np.float32(1e-20)))

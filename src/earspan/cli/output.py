@@ -1,42 +1,60 @@
 """A result in its folder and in the terminal."""
 
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-
-import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from typing import TYPE_CHECKING
 
 import earspan
-from earspan.results import Result
-from earspan.saved import KINDS
 from earspan.storage import check_writable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from earspan.results import Result
 
 REPORT = "report.html"
 
 
-def check_folder(kind: type[Result], out: Path, *, overwrite: bool) -> None:
-    for other in KINDS.keys() - {kind.kind}:
-        if (out / f"{other}.csv").exists():
-            raise earspan.EarspanError(f"{out} holds a {other} result. Choose another folder.")
-    check_writable([*kind.files(out), out / REPORT], overwrite=overwrite)
+def check_folder(kind: str, out: Path, *, overwrite: bool) -> None:
+    from earspan.saved import result_class
+
+    result_class(kind).check_folder(out, overwrite=overwrite)
+    check_writable([out / REPORT], overwrite=overwrite)
 
 
-def deliver(result: Result, out: Path | None, *, overwrite: bool) -> None:
+def deliver(result: "Result", out: Path | None, *, overwrite: bool) -> None:
+    """The terminal comes first, so that a full disk does not lose the main numbers."""
     if out:
-        check_folder(type(result), out, overwrite=overwrite)
-        result.save(out, overwrite=overwrite)
-        earspan.write_report(result, out / REPORT, overwrite=overwrite)
+        check_folder(result.kind, out, overwrite=overwrite)
     print(result.describe())
     for table in result.readable_tables():
         print_table(table)
+    print(result.finding())
     for note in result.notes:
         print(f"Note: {note}")
     if out:
+        result.save(out, overwrite=overwrite)
+        earspan.write_report(result, out / REPORT, overwrite=overwrite)
         print(f"The report is {out / REPORT}")
 
 
-def print_table(table: pd.DataFrame) -> None:
+@contextmanager
+def notes_printed() -> Iterator[None]:
+    """For the commands that give no result to hold their notes."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", earspan.EarspanWarning)
+        warnings.showwarning = lambda note, *_: print(f"Note: {note}", file=sys.stderr)
+        yield
+
+
+def print_table(table: "pd.DataFrame") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
     shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(table.columns):
         shown.add_column(str(name), justify="right" if index else "left", overflow="fold")

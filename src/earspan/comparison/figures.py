@@ -6,10 +6,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from earspan.drawing import STYLE, new_figure, scatters
+from earspan.recordings.figures import draw_widths
 from earspan.windows.figures import draw_adaptation, draw_windows
 
 if TYPE_CHECKING:
     from earspan.comparison.result import Comparison
+    from earspan.comparison.widths import WidthComparison
 
 
 @rc_context(STYLE)
@@ -42,3 +44,10 @@ def plot_pairs(comparison: "Comparison") -> list[Figure]:
         pairs = {n: (x, theirs[n]) for n, x in ours.items() if len(theirs.get(n, ())) == len(x)}
         figures += [scatters(pairs, (first, name))] if pairs else []
     return figures
+
+
+@rc_context(STYLE)
+def plot_widths(comparison: "WidthComparison") -> Figure:
+    """Groups of electrodes and layers of models along one axis."""
+    table = comparison.to_dataframe()
+    return draw_widths({str(run): rows for run, rows in table.groupby("run", sort=False)})

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from earspan.comparison.widths import WidthComparison, compare_widths
 from earspan.errors import EarspanError
 from earspan.ranks import median, rank_sum
-from earspan.results import Result, number
+from earspan.recordings.result import WidthsResult
+from earspan.results import Result, milliseconds, number
 from earspan.windows.result import WindowsResult
-from earspan.windows.tables import milliseconds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,7 +25,7 @@ TESTS += ["first_median", "second_median", "effect", "p"]
 class Comparison(Result):
     """The windows and adaptation indices of several runs."""
 
-    kind = "comparison"
+    kind, rows_file = "comparison", "comparison.csv"
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -33,7 +34,7 @@ class Comparison(Result):
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each run, layer, unit and stretch. Windows past `bounds` are -inf or inf."""
-        return self.dataset.to_dataframe()[COLUMNS].reset_index(drop=True)
+        return self.table()
 
     def measures(self) -> Iterator[tuple[str, float, pd.DataFrame]]:
         """Each column and stretch factor to compare, with its rows."""
@@ -60,6 +61,19 @@ class Comparison(Result):
                         (measure, stretch, layer, first, second, *sizes, *medians, effect, p)
                     )
         return pd.DataFrame(tests, columns=TESTS)
+
+    def finding(self) -> str:
+        tests = self.summary().query("stretch == 1").dropna(subset="effect")
+        if tests.empty:
+            return "No layer has windows in two of the runs."
+        most = tests.iloc[tests.effect.abs().argmax()]
+        first, second = (
+            milliseconds(most[f"{n}_median"], self.bounds) for n in ("first", "second")
+        )
+        return (
+            f"The runs differ most in {most['layer']}, where the median is {first} ms for "
+            f"{most['first']} and {second} ms for {most['second']}."
+        )
 
     def describe(self) -> str:
         runs = ", ".join(dict.fromkeys(self.dataset.run.values))
@@ -97,18 +111,27 @@ class Comparison(Result):
 
 
 def compare(
-    runs: Mapping[str, WindowsResult], *, threshold: float | None = None, by_position: bool = False
-) -> Comparison:
+    runs: Mapping[str, Any], *, threshold: float | None = None, by_position: bool = False
+) -> Comparison | WidthComparison:
     """Set runs side by side, such as trained and untrained, or architectures, epochs or contexts.
 
     Layers are matched by name. They are matched by position with `by_position`, or if no name is
     in all runs. `threshold` brings all runs to one threshold.
+
+    Fitted widths, from `fit_recordings` and `fit_windows`, go on one axis with each other only.
     """
     if not isinstance(runs, Mapping) or len(runs) < 2:
         raise EarspanError("A comparison needs two or more results, as a dict by name.")
     for name, run in runs.items():
-        if not isinstance(run, WindowsResult):
-            raise EarspanError(f"'{name}' is not a result of `earspan windows`.")
+        if not isinstance(run, WindowsResult | WidthsResult):
+            raise EarspanError(f"'{name}' is not a result of `earspan windows`, nor of a fit.")
+    if fitted := [name for name, run in runs.items() if isinstance(run, WidthsResult)]:
+        if len(fitted) < len(runs) or threshold is not None:
+            raise EarspanError(
+                f"'{fitted[0]}' holds fitted widths, which are not the same measure as windows at "
+                "a threshold. Fit the others too, with `earspan fit` (fit_windows in Python)."
+            )
+        return compare_widths(runs)
     if threshold is not None:
         runs = {name: run.at_threshold(threshold) for name, run in runs.items()}
     thresholds = {name: float(run.dataset.threshold) for name, run in runs.items()}
@@ -136,4 +159,4 @@ def compare(
             table["layer"] = table.layer.map({n: f"layer {i}" for i, n in enumerate(run.layers, 1)})
         tables.append(table[COLUMNS])
     facts = {"threshold": max(thresholds.values()), "shortest_ms": shortest, "longest_ms": longest}
-    return Comparison(Comparison.dataset_of(pd.concat(tables), notes, facts))
+    return Comparison.of(pd.concat(tables), notes, facts)

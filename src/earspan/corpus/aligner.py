@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
-import soxr
 from praatio import textgrid
 
-from earspan.audio.recordings import Recording, unreadable
+from earspan.audio.recordings import Recording
 from earspan.corpus.alignments import Span
 from earspan.corpus.corpus import load_corpus
 from earspan.corpus.text import words_of
-from earspan.errors import EarspanError
+from earspan.errors import EarspanError, extra
 from earspan.progress import progress_bar
 from earspan.storage import StrPath, as_path, atomic, check_writable
 
@@ -45,14 +43,10 @@ def align_corpus(
     audio: Any, out: StrPath, *, overwrite: bool = False, progress: bool = True
 ) -> Aligned:
     """Write a TextGrid of words and phones under `out` for each recording with a transcript."""
-    try:
+    with extra("align"):
         from joblib import Parallel, delayed
 
         _decoder()
-    except ImportError as error:
-        raise EarspanError(
-            "Aligning needs the align extra. In earspan's folder, run: pip install '.[align]'"
-        ) from error
     corpus = load_corpus(audio)
     failed, jobs = dict(corpus.skipped), {}
     for index, (recording, text) in enumerate(
@@ -81,7 +75,7 @@ def align_corpus(
             if isinstance(outcome, str):
                 failed[recording.name] = outcome
             else:
-                _write(path, recording.length / recording.rate, *outcome[:2])
+                _write(path, recording.seconds, *outcome[:2])
                 written.append(path)
                 guessed |= outcome[2]
             report(done, len(jobs))
@@ -99,11 +93,10 @@ def _align(recording: Recording, words: list[str]) -> tuple[list[Span], list[Spa
     """Words, phones and the words whose sounds were guessed, or why there are none."""
     if recording.length > LONGEST_SECONDS * recording.rate:
         return f"longer than {LONGEST_SECONDS} s: cut it into utterances"
-    try:
-        samples = soxr.resample(recording.read(), recording.rate, RATE)
-    except (soundfile.SoundFileError, OSError) as error:
-        return unreadable(error)
-    if not 0 < np.abs(samples).max(initial=0) < np.inf:
+    samples = recording.decode(RATE)
+    if isinstance(samples, str):
+        return samples
+    if not samples.any():
         return "silent"
     data = (samples / np.abs(samples).max() * 30_000).astype("<i2").tobytes()
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from praatio.utilities.textgrid_io import parseTextgridStr
 
-from earspan.corpus.text import read_text
+from earspan.corpus.text import read_number, read_text
 from earspan.errors import EarspanError
 
 TIMIT_RATE = 16_000
@@ -44,6 +44,8 @@ class Alignment:
 
     words: list[Word]
     phones: list[Span]
+    complete: bool = True
+    """False if the aligner met a word that it had no phones for."""
 
     @classmethod
     def of(cls, tiers: Tiers) -> "Alignment":
@@ -57,7 +59,8 @@ class Alignment:
             if level == "words"
         ]
         phones = [span for key, spans in spoken.items() for span in spans if key[0] == "phones"]
-        return cls(sorted(words), sorted(phones))
+        labels = {span.label.lower() for spans in tiers.values() for span in spans}
+        return cls(sorted(words), sorted(phones), not labels & {"spn", "<unk>"})
 
 
 def read_textgrid(path: Path) -> Tiers:
@@ -96,8 +99,8 @@ def read_ctm(path: Path) -> dict[str, Tiers]:
         recording, channel, start, duration, label = fields[:5]
         if level == "phones":
             label = re.sub(r"_[BEIS]$", "", label)  # Kaldi marks a phone's place in its word
-        begin = _number(place, start)
-        span = _span(place, begin, begin + _number(place, duration), label)
+        begin = read_number(place, start)
+        span = _span(place, begin, begin + read_number(place, duration), label)
         recordings.setdefault(recording, {}).setdefault((level, channel), []).append(span)
     return recordings
 
@@ -108,13 +111,18 @@ def read_timit(path: Path) -> Tiers:
     spans: list[Span] = []
     closure = ""
     for place, (start, end, label, *_) in _lines(path, "start end label"):
-        begin, finish = (_number(place, each) / TIMIT_RATE for each in (start, end))
+        begin, finish = (read_number(place, each) / TIMIT_RATE for each in (start, end))
         span = _span(place, begin, finish, label)
         if closure and closure == {"jh": "d", "ch": "t"}.get(label, label):
             span = span._replace(start=spans.pop().start)
         closure = label[0] if level == "phones" and re.fullmatch("[bdgptk]cl", label) else ""
         spans.append(span._replace(label=closure or label))
     return {(level, ""): spans}
+
+
+def timit_labels(path: Path) -> list[str]:
+    """The labels of a .PHN file as they stand, closures and pauses included."""
+    return [fields[2].lower() for _, fields in _lines(path, "start end label")]
 
 
 def _lines(path: Path, form: str) -> Iterator[tuple[str, list[str]]]:
@@ -126,15 +134,8 @@ def _lines(path: Path, form: str) -> Iterator[tuple[str, list[str]]]:
             yield f"{path}, line {number},", fields
 
 
-def _number(place: Path | str, text: str | float) -> float:
-    try:
-        return float(str(text).replace(",", "."))
-    except ValueError:
-        raise EarspanError(f"{place} has {text!r} where a time should be.") from None
-
-
 def _span(place: Path | str, start: str | float, end: str | float, label: str) -> Span:
-    span = Span(_number(place, start), _number(place, end), label)
+    span = Span(read_number(place, start), read_number(place, end), label)
     if not 0 <= span.start <= span.end < math.inf:
         raise EarspanError(f"{place} has '{label}' from {span.start} s to {span.end} s.")
     return span

@@ -22,6 +22,10 @@ ALIGNMENT_READERS = {".textgrid": read_textgrid, ".wrd": read_timit, ".phn": rea
 OVERHANG = 0.1  # seconds by which an alignment may outlast its audio, as encoders pad
 
 
+class NoAlignmentsError(EarspanError):
+    pass
+
+
 @dataclass(frozen=True, eq=False)
 class Corpus:
     """From `load_corpus`. Text and alignments are read when first asked for."""
@@ -74,7 +78,7 @@ class Corpus:
                     )
         if not tiers:
             where = self.alignment_source or "the audio's folders"
-            raise EarspanError(
+            raise NoAlignmentsError(
                 f"No TextGrid, CTM or TIMIT alignment in {where} is named like a recording. Give "
                 "their folder with --alignments, or make them with `earspan align`."
             )
@@ -82,6 +86,18 @@ class Corpus:
             _checked(Alignment.of(tiers[index]), recording) if index in tiers else None
             for index, recording in enumerate(self.recordings)
         ]
+
+    @property
+    def name(self) -> str:
+        """That of the one recording, or of the folder that holds them all."""
+        files = list(self._files.values())
+        return (Path(os.path.commonpath(files)).name or "files") if files else "arrays"
+
+    def files_beside(self, suffix: str) -> list[Path | None]:
+        """For each recording, the file of the same name and this suffix, in any case."""
+        own = {_bare(file): file for file in self._beside({suffix})}
+        files = self._files
+        return [own.get(_bare(files[i])) if i in files else None for i in range(len(self))]
 
     def left_out(self, more: dict[str, str] | None = None) -> list[str]:
         """A note on the files that could not be used, with `more` of them, if there are any."""
@@ -91,6 +107,8 @@ class Corpus:
 
     def relative_path(self, index: int) -> Path:
         """A recording's path below the folder that holds all of them."""
+        if index not in self._files:
+            return Path(self.recordings[index].name)
         return self._files[index].relative_to(self._root)
 
     @cached_property
@@ -182,10 +200,10 @@ def _has_audio_beside(file: Path) -> bool:
 
 def _checked(alignment: Alignment, recording: Recording) -> Alignment:
     end = max([0, *(word.end for word in alignment.words), *(p.end for p in alignment.phones)])
-    if end > recording.length / recording.rate + OVERHANG:
+    if end > recording.seconds + OVERHANG:
         raise EarspanError(
             f"The alignment of {recording.name} runs to {end:.2f} s, but the audio ends at "
-            f"{recording.length / recording.rate:.2f} s. They do not belong together."
+            f"{recording.seconds:.2f} s. They do not belong together."
         )
     return alignment
 

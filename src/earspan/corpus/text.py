@@ -21,6 +21,14 @@ def read_text(path: Path) -> str:
     return unicodedata.normalize("NFC", str(text))
 
 
+def read_number(place: Path | str, text: str | float) -> float:
+    """With a decimal point or comma. `place` begins the error's message."""
+    try:
+        return float(str(text).replace(",", "."))
+    except ValueError:
+        raise EarspanError(f"{place} has {text!r} where a number should be.") from None
+
+
 def words_of(text: str) -> list[str]:
     """The words in lower case, without punctuation other than apostrophes inside them."""
     marks = "".join(char for char in set(text) if unicodedata.category(char)[0] == "M")

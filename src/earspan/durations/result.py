@@ -1,6 +1,5 @@
 """`measure_durations` and its result: the temporal-integration paper's figure 1."""
 
-import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ from earspan.corpus.alignments import Alignment
 from earspan.corpus.corpus import load_corpus
 from earspan.corpus.syllables import syllabify
 from earspan.corpus.words import variability
-from earspan.errors import EarspanError, EarspanWarning, check_number
+from earspan.errors import EarspanError, check_number
 from earspan.results import Result, number
 from earspan.storage import StrPath
 
@@ -30,11 +29,11 @@ GROUPS = {
 class DurationsResult(Result):
     """How long each phone, syllable and word of a corpus lasts."""
 
-    kind = "durations"
+    kind, rows_file = "durations", "durations.csv"
 
     def to_dataframe(self) -> pd.DataFrame:
         """`parts` counts a syllable's phones or a word's syllables, and is 0 if unknown."""
-        return self.dataset.to_dataframe()[COLUMNS].reset_index(drop=True)
+        return self.table()
 
     def groups(self) -> dict[str, pd.Series]:
         """Durations in ms of each level, and of its members with several parts."""
@@ -58,8 +57,12 @@ class DurationsResult(Result):
         return table[table["count"] >= self.dataset.attrs["min_count"]]
 
     def describe(self) -> str:
+        return f"Durations in {self.dataset.attrs['recordings']:,} aligned recordings."
+
+    def finding(self) -> str:
         run, frequent = self.dataset.attrs, self.variability()
-        sentence = f"Durations in {run['recordings']:,} aligned recordings."
+        medians = self.to_dataframe().groupby("level").duration_ms.median()
+        sentence = f"The median {', '.join(f'{k} lasts {ms:.0f} ms' for k, ms in medians.items())}."
         if len(frequent):
             sentence += (
                 f" Among the {len(frequent):,} words spoken {run['min_count']} times or more, the "
@@ -125,10 +128,8 @@ def measure_durations(
             f"No word is spoken min_count={min_count} times, so there is no variability. The "
             f"commonest is spoken {counts.max()} times."
         )
-    for note in notes:
-        warnings.warn(note, EarspanWarning, stacklevel=2)
     run = {"recordings": len(aligned), "word": (word or "").lower(), "min_count": min_count}
-    return DurationsResult(DurationsResult.dataset_of(table, notes, run))
+    return DurationsResult.of(table, notes, run).announced()
 
 
 def _structures(alignment: Alignment) -> Iterator[tuple[str, str, float, float, int]]:

@@ -1,10 +1,10 @@
-"""Hugging Face audio encoders."""
+"""Hugging Face audio models."""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import transformers
 from torch import Tensor
 
 from earspan.errors import EarspanError
+from earspan.models.huggingface_text import Parts, ctc_recogniser, decoding_recogniser, hushed
 from earspan.models.model import Model, Tap, submodule_taps
 
 FBANK_CENTRE = 0.0125  # seconds: the middle of an uncentred 25 ms frame
@@ -91,16 +92,19 @@ def load_huggingface(source: str, *, untrained: bool) -> Model:
         ).parent
         ctc = any(name.endswith("ForCTC") for name in config.architectures or [])
         auto: Any = transformers.AutoModelForCTC if ctc else transformers.AutoModel
+        if config.is_encoder_decoder:
+            auto = transformers.AutoModelForSpeechSeq2Seq
         options = {"dtype": torch.float32, "trust_remote_code": False}
         if untrained:
             network, missing = auto.from_config(config, **options), []
         else:
             network, info = auto.from_pretrained(source, output_loading_info=True, **options)
             missing = info["missing_keys"]
-    # transformers fills missing weights at random. These two kinds are never used here.
-    lacking = sorted(k for k in missing if "masked_spec_embed" not in k and "decoder." not in k)
-    if lacking:
-        raise EarspanError(f"{source} lacks {len(lacking)} weights, such as {lacking[0]}.")
+    # transformers fills missing weights at random. The mask's embedding is only for training.
+    lacking = sorted(key for key in missing if "masked_spec_embed" not in key)
+    ours = [key for key in lacking if not (config.is_encoder_decoder and "encoder." not in key)]
+    if ours:
+        raise EarspanError(f"{source} lacks {len(ours)} weights, such as {ours[0]}.")
 
     family = FAMILIES[config.model_type](network.base_model, extractor)
     module = network if ctc else family.encoder
@@ -109,9 +113,22 @@ def load_huggingface(source: str, *, untrained: bool) -> Model:
     if ctc:
         taps["lm_head"] = Tap(network.lm_head)
         taps["log_probs"] = Tap(network.lm_head, lambda logits: logits.float().log_softmax(-1))
+
+    @cache
+    def tokenizer() -> Any:
+        with _quietly(source):
+            found = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        if len(found) < config.vocab_size / 2:  # transformers makes one up if the files are missing
+            raise EarspanError(f"{source} has no tokenizer. Save one in the model's folder.")
+        return found
+
+    parts = Parts(network.eval(), extractor, tokenizer)
+    recogniser = ctc_recogniser(parts) if ctc else None
+    if config.is_encoder_decoder and not lacking:
+        recogniser = decoding_recogniser(parts, family.block)
     return Model(
         name=source,
-        forward=partial(_forward, module.eval(), extractor),
+        forward=partial(_forward, module, parts),
         sample_rate=extractor.sampling_rate,
         offset=family.offset,
         block=family.block,
@@ -120,19 +137,12 @@ def load_huggingface(source: str, *, untrained: bool) -> Model:
         default_layers=(*family.layers, *(["log_probs"] if ctc else [])),
         revision="" if Path(source).is_dir() else snapshot.name,
         movable=True,
+        recogniser=recogniser,
     )
 
 
-def _forward(module: Any, extractor: Any, samples: Tensor) -> None:
-    features = extractor(
-        list(samples.cpu().numpy()),
-        sampling_rate=extractor.sampling_rate,
-        padding="longest",
-        truncation=False,
-        return_attention_mask=True,
-        return_tensors="pt",
-    )
-    module(features[extractor.model_input_names[0]].to(samples.device))
+def _forward(module: Any, parts: Parts, samples: Tensor) -> None:
+    module(parts.features(list(samples))[0])
 
 
 def _blocks(module: Any, name: str) -> list[str]:
@@ -142,11 +152,9 @@ def _blocks(module: Any, name: str) -> list[str]:
 @contextmanager
 def _quietly(source: str) -> Iterator[None]:
     """Keep transformers' load reports off the terminal, and turn its failures into ours."""
-    logging: Any = transformers.logging
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
     try:
-        yield
+        with hushed():
+            yield
     except EarspanError:
         raise
     except Exception as error:
@@ -155,5 +163,3 @@ def _quietly(source: str) -> Iterator[None]:
             "openai/whisper-tiny, a folder with a model and its feature extractor, or "
             f"file.py:name. transformers says: {str(error).splitlines()[0]}"
         ) from error
-    finally:
-        logging.set_verbosity(verbosity)

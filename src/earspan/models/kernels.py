@@ -5,7 +5,8 @@ for linear layers, attention and ordinary convolutions. Whoever turns this on mu
 model's responses stay the same.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from earspan.models.devices import memory_reused
 from earspan.models.model import Model
 
 LARGE = 1e6  # parameters
@@ -20,6 +22,15 @@ LARGE = 1e6  # parameters
 
 def worthwhile(model: Model) -> bool:
     return model.module is not None and sum(p.numel() for p in model.module.parameters()) >= LARGE
+
+
+@contextmanager
+def running(model: Model, device: torch.device) -> Iterator[None]:
+    """Evaluation mode for all of a model, in float32 and as fast as that can be."""
+    # Only the models that earspan loads itself are known to suit the kernels without a check.
+    kernels = Kernels(device) if model.movable and worthwhile(model) else nullcontext()
+    with model.whole().evaluating(device), memory_reused(), kernels:
+        yield
 
 
 def has_bfloat16(device: torch.device) -> bool:

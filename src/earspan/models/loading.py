@@ -11,13 +11,15 @@ import torch
 from torch import nn
 
 from earspan.errors import EarspanError
+from earspan.models import checkpoints
 from earspan.models.model import Model, random_state_kept, wrap
 from earspan.storage import StrPath
 
 
 def load_model(source: StrPath, *, untrained: bool = False, seed: int = 0) -> Model:
-    """Load a Hugging Face id, a folder saved by transformers, or `file.py:name`.
+    """Load a Hugging Face id or folder, a checkpoint, or `file.py:name`.
 
+    A checkpoint is a folder from `train`, one epoch's file in it, or a deepspeech.pytorch file.
     `name` is a model from `earspan.wrap`, a module, a function of audio, or a class or function
     without arguments that makes one of these. `untrained` gives the same architecture fresh
     weights, drawn from `seed`.
@@ -31,6 +33,8 @@ def load_model(source: StrPath, *, untrained: bool = False, seed: int = 0) -> Mo
             model = _load_python(source)
             if untrained:
                 _reset_weights(model)
+        elif checkpoints.is_checkpoint(Path(source)):
+            model = checkpoints.load_checkpoint(Path(source), untrained=untrained)
         else:
             from earspan.models.huggingface import load_huggingface
 

@@ -5,7 +5,7 @@ import time
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from earspan.errors import EarspanError, check_number
+from earspan.models.recogniser import Recogniser
 
 Sink = Callable[[str, Tensor], None]
 
@@ -60,6 +61,7 @@ class Model:
     revision: str = ""
     movable: bool = field(default=False, repr=False)
     """Whether earspan loaded the module itself, and so may choose its device."""
+    recogniser: Recogniser | None = field(default=None, repr=False)
     stopwatch: Stopwatch = field(default_factory=Stopwatch, repr=False)
     """Time spent in the forward pass so far, less that spent on recording."""
 
@@ -95,6 +97,8 @@ class Model:
             except (EarspanError, torch.OutOfMemoryError):
                 raise
             except Exception as error:
+                if isinstance(error, MemoryError) or "allocate memory" in str(error):
+                    raise torch.OutOfMemoryError(str(error)) from error
                 raise EarspanError(
                     f"{self.name} failed on a float32 tensor [batch, samples] of shape "
                     f"{list(samples.shape)}: {type(error).__name__}: {error}\n"
@@ -116,7 +120,17 @@ class Model:
                 if self.device != device:
                     restore.callback(self.module.to, self.device)
                     self.module.to(device)
-            yield
+            try:
+                yield
+            except torch.OutOfMemoryError as error:
+                raise EarspanError(
+                    f"{self.name} ran out of memory on {device}. Use shorter inputs, fewer layers "
+                    "or another device."
+                ) from error
+
+    def whole(self) -> "Model":
+        """The same model with its decoder, if it has one, among what `evaluating` moves."""
+        return replace(self, module=self.recogniser.network) if self.recogniser else self
 
     @property
     def device(self) -> torch.device:

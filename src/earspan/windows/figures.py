@@ -112,6 +112,18 @@ def plot_plateaus(result: "WindowsResult") -> Figure:
     return figure
 
 
+@rc_context(STYLE)
+def plot_reach(result: "WindowsResult") -> Figure:
+    """Past and future reach by layer, for the units whose curves have a plateau."""
+    table, figure = result.to_dataframe().query("stretch == 1"), new_figure(4)
+    axes = figure.subplots()
+    sides = {side: table.assign(reach=table[f"{side}_ms"]) for side in ("past", "future")}
+    violins(axes, result.layers, _by_layer(sides, "reach"))
+    axes.axhline(0, color="0.4", lw=0.7)
+    axes.set_ylabel("Reach from the frame's time stamp (ms)")
+    return figure
+
+
 def example_units(result: "WindowsResult") -> list[tuple[str, int]]:
     """The unit with the middle window in the first, middle and last layers that have windows."""
     table = result.to_dataframe().query("stretch == 1")

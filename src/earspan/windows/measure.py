@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -12,7 +11,7 @@ import torch
 
 from earspan.corpus.corpus import load_corpus
 from earspan.corpus.words import WordSelection
-from earspan.errors import EarspanError, EarspanWarning, check_number
+from earspan.errors import EarspanError, as_tuple, check_number
 from earspan.models.devices import choose_device, memory_reused
 from earspan.models.layers import survey
 from earspan.models.model import Model, Stopwatch, check_model
@@ -25,7 +24,7 @@ from earspan.windows.experiment import prepare
 from earspan.windows.record import build_result
 from earspan.windows.responses import Recorder
 from earspan.windows.result import WindowsResult
-from earspan.windows.settings import Settings, as_tuple
+from earspan.windows.settings import Settings
 from earspan.windows.sources import Source
 
 
@@ -127,7 +126,5 @@ def measure_windows(
             engine = Engine(experiment, processes, saved, report)
             with memory_reused():
                 peaks = engine.run(began + (math.inf if max_seconds is None else max_seconds))
-            result = build_result(engine, peaks, began)
-    for note in result.notes if first else []:
-        warnings.warn(note, EarspanWarning, stacklevel=2)
-    return result
+            result = build_result(engine, peaks, corpus.name, began)
+    return result.announced() if first else result

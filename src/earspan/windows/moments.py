@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from earspan.windows.stimuli import Layout
@@ -96,11 +97,9 @@ def reduce(
     squares, total.powers[1:] = _centre(orders.view(2, layout.rows, period, units), scored)
     total.powers[0] = onsets.shape[1]
 
-    products = total.by_lag[0].to(response.dtype)
     # Place by place, since segments at one place read the same stretch of every row.
-    for first, second in onsets.T[np.argsort(onsets[0] % period, kind="stable")].tolist():
-        products.addcmul_(_around(orders[0], first, lags), _around(orders[1], second, lags))
-    total.by_lag[0] = products
+    pairs = onsets[:, np.argsort(onsets[0] % period, kind="stable")]
+    total.by_lag[0] = lagged_products(orders[0], orders[1], pairs, lags)
     for place in places:
         for order in range(2):
             total.by_lag[1 + order] += _around(squares[order], place, lags)
@@ -109,6 +108,19 @@ def reduce(
         best = total.best_lag(pearson(total.by_lag))
     total.by_group = _by_group(orders, torch.as_tensor(onsets).to(best), best + lags.start)
     return total
+
+
+def lagged_products(
+    first: Tensor, second: Tensor, onsets: NDArray[np.int64], lags: range
+) -> Tensor:
+    """[lag, ...]: the sum over segments of the two orders' responses [frame, ...] multiplied.
+
+    `onsets` is [2, segment]: the frame at which each segment begins in either order.
+    """
+    products = first.new_zeros(len(lags), *first.shape[1:])
+    for one, other in onsets.T.tolist():
+        products.addcmul_(_around(first, one, lags), _around(second, other, lags))
+    return products
 
 
 def _around(response: Tensor, onset: int, lags: range) -> Tensor:

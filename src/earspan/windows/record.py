@@ -1,25 +1,22 @@
 """Putting a finished run, and all that is needed to repeat it, into a dataset."""
 
 import json
-import platform
 import time
 from dataclasses import asdict
-from importlib.metadata import version
 
 import numpy as np
 import xarray as xr
 
-from earspan import __version__
 from earspan.windows import plan
 from earspan.windows.engine import Engine
 from earspan.windows.estimate import Peaks, estimate_windows
+from earspan.windows.reach import with_reach
 from earspan.windows.result import PEAK_DIMENSIONS, WindowsResult, with_windows
 
 ENOUGH_SECONDS = 300
-LIBRARIES = ("torch", "transformers", "numpy", "scipy", "soundfile", "soxr", "xarray")
 
 
-def build_result(engine: Engine, peaks: list[Peaks], began: float) -> WindowsResult:
+def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -> WindowsResult:
     experiment = engine.experiment
     recorder, pool, design = experiment.recorder, experiment.pool, experiment.design
     model, settings, layers = recorder.model, experiment.settings, recorder.layers
@@ -45,7 +42,7 @@ def build_result(engine: Engine, peaks: list[Peaks], began: float) -> WindowsRes
     curves = {}
     for index, name in enumerate(layers):
         band = next(band for band in recorder.bands if name in band.layers)
-        lags = recorder.lag_seconds(band, durations[-1]).round(9)
+        lags = recorder.stamps(band, band.lags(durations[-1])).round(9)
         curves[name] = np.empty((len(peaks), len(durations), len(lags), sizes[index]), np.float32)
         dataset.coords[f"lag_{index}"] = (f"lag_{index}", lags, {"units": "s"})
         dataset[f"correlation_{index}"] = (
@@ -57,7 +54,6 @@ def build_result(engine: Engine, peaks: list[Peaks], began: float) -> WindowsRes
         totals.empty_into({name: each[index] for name, each in curves.items()})
 
     notes = [*experiment.notes, *_notes(engine, peaks, reuse.max())]
-    versions = {"earspan": __version__, "python": platform.python_version()}
     dataset.attrs = WindowsResult.header(notes) | {
         "model": model.name,
         "model_revision": model.revision,
@@ -73,16 +69,15 @@ def build_result(engine: Engine, peaks: list[Peaks], began: float) -> WindowsRes
         "pooled": int(settings.pooled),
         "bfloat16_layers": json.dumps(recorder.reduced),
         "device": recorder.device.type,
-        "audio": pool.description,
+        "audio": audio,
         "recordings": len({piece.recording for piece in pool.pieces}),
         "word_tokens": 0 if experiment.stimuli.words is None else len(experiment.stimuli.words),
         "audio_seconds": pool.seconds,
         "fed_seconds": sum(engine.processes.gather(recorder.audio_seconds)),
         "model_seconds": model.stopwatch.seconds,
         "wall_seconds": time.monotonic() - began,
-        "versions": json.dumps(versions | {name: version(name) for name in LIBRARIES}),
     }
-    return WindowsResult(with_windows(dataset, settings.threshold))
+    return WindowsResult(with_windows(with_reach(dataset), settings.threshold))
 
 
 def _notes(engine: Engine, peaks: list[Peaks], reuse: float) -> list[str]:

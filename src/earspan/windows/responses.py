@@ -1,7 +1,7 @@
 """Running blocks through the model, and holding the responses of one round."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
@@ -115,9 +115,9 @@ class Recorder:
     def release(self) -> None:
         self._store = self._store.new_empty(0)
 
-    def lag_seconds(self, band: Band, duration: int) -> NDArray[np.float64]:
-        """The time stamps of a band's lags, from the segment's onset."""
-        return (np.array(band.lags(duration)) - self._shift(band)) * band.hop + self.model.offset
+    def stamps(self, band: Band, frames: Sequence[int]) -> NDArray[np.float64]:
+        """The time stamps of a band's frames, in seconds from the tick at which they count 0."""
+        return (np.array(frames) - self._shift(band)) * band.hop + self.model.offset
 
     def _run(self, samples: Tensor, targets: list[Tensor], kept: range) -> None:
         waiting = {

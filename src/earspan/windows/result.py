@@ -10,7 +10,7 @@ import xarray as xr
 from earspan.errors import EarspanError
 from earspan.ranks import median, quantiles, rank_sum
 from earspan.results import Result
-from earspan.windows import tables
+from earspan.windows import reach, tables
 from earspan.windows.adaptation import adaptation, adaptation_index
 from earspan.windows.estimate import STATUSES, Peaks, estimate_windows
 from earspan.windows.settings import check_threshold
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 COLUMNS = ["layer", "unit", "stretch", "window_ms", "low_ms", "high_ms", "status", "plateau"]
-COLUMNS += ["adaptation", "adaptation_low", "adaptation_high"]
+ADAPTATION = ["adaptation", "adaptation_low", "adaptation_high"]
+COLUMNS += [*ADAPTATION, *reach.COLUMNS]
 PEAK_DIMENSIONS = {
     "peak": ("duration", "channel"),
     "deviation": ("group", "duration", "channel"),
@@ -35,7 +36,12 @@ PEAK_DIMENSIONS = {
 class WindowsResult(Result):
     """Integration windows, with the correlation curves that they come from."""
 
-    kind = "windows"
+    kind, rows_file = "windows", "windows.csv"
+
+    @classmethod
+    def opened(cls, dataset: xr.Dataset) -> "WindowsResult":
+        """A file from before reach was measured has the curves that it follows from."""
+        return cls(dataset if "past_ms" in dataset else reach.with_reach(dataset))
 
     @property
     def layers(self) -> list[str]:
@@ -87,6 +93,7 @@ class WindowsResult(Result):
                 | {"median_ms": middle, "q1_ms": q1, "q3_ms": q3}
                 | {name: median(values.to_numpy()) for name, values in medians.items()}
                 | {status: int((units.status == status).sum()) for status in STATUSES}
+                | _median_reach(units)
             )
         return pd.DataFrame(rows)
 
@@ -125,12 +132,26 @@ class WindowsResult(Result):
 
         return plot_windows(self)
 
+    def finding(self) -> str:
+        return tables.finding(self)
+
     def describe(self) -> str:
         return tables.describe(self)
 
     def readable_tables(self) -> list[pd.DataFrame]:
         stretched = self.dataset.sizes["stretch"] > 1
-        return [tables.windows_table(self), *([tables.adaptation_table(self)] if stretched else [])]
+        adaptation = [tables.adaptation_table(self)] if stretched else []
+        return [tables.windows_table(self), *adaptation, tables.reach_table(self)]
+
+
+def _median_reach(units: pd.DataFrame) -> dict[str, Any]:
+    """Units without a plateau reach further than the rest, so a median needs most to have one."""
+    lacking = int((units.reach_status == "no_plateau").sum())
+    enough = units.past_ms.count() > lacking
+    medians = {
+        name: units[name].median() if enough else np.nan for name in ("past_ms", "future_ms")
+    }
+    return medians | {"no_plateau": lacking}
 
 
 def with_windows(dataset: xr.Dataset, threshold: float) -> xr.Dataset:
@@ -159,7 +180,7 @@ def with_windows(dataset: xr.Dataset, threshold: float) -> xr.Dataset:
         adaptation(each, estimates[0], stretch=factor)
         for each, factor in zip(estimates, dataset.stretch.values, strict=True)
     ]
-    columns |= dict(zip(COLUMNS[-3:], zip(*indices, strict=True), strict=True))
+    columns |= dict(zip(ADAPTATION, zip(*indices, strict=True), strict=True))
     return dataset.assign(
         {name: (("stretch", "channel"), np.array(values)) for name, values in columns.items()}
     ).assign_attrs(threshold=float(threshold))

@@ -1,12 +1,10 @@
 """What the user asks of a measurement, checked."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from earspan.audio.stretching import STRETCHERS
+from earspan.audio.stretching import STRETCHERS, stretch_factors
 from earspan.corpus.words import WordSelection
-from earspan.errors import EarspanError, check_choice, check_number
+from earspan.errors import EarspanError, check_choice, check_number, check_seed
 
 PAPER_DURATIONS = (
     *(0.02, 0.04, 0.06, 0.08, 0.1, 0.12, 0.14, 0.16, 0.2, 0.24, 0.28, 0.34),
@@ -46,11 +44,8 @@ class Settings:
             check_number("block (seconds)", self.block, 2, 600)
         check_threshold(self.threshold)
         check_number("crossfade (seconds)", self.crossfade, 0, 1)
-        check_number("seed", self.seed, 0, 2**32 - 1, whole=True)
-        for factor in self.stretch:
-            check_number("Each stretch (a duration factor: 1.2 is slower)", factor, 0.25, 4)
-        if len(self.factors) > 12:
-            raise EarspanError(f"At most 11 stretch factors fit one run, not {len(self.stretch)}.")
+        check_seed(self.seed)
+        stretch_factors(self.stretch)
         check_choice("stretcher", self.stretcher, STRETCHERS)
         check_choice("context", self.context, ("random", "natural"))
         for duration in self.durations or ():
@@ -67,8 +62,7 @@ class Settings:
 
     @property
     def factors(self) -> tuple[float, ...]:
-        """Natural speech, then each other stretch factor once."""
-        return (1.0, *sorted(set(map(float, self.stretch)) - {1.0}))
+        return stretch_factors(self.stretch)
 
     @property
     def target(self) -> float | None:
@@ -83,12 +77,3 @@ class Settings:
 
 def check_threshold(threshold: float) -> None:
     check_number("threshold", threshold, 0.01, 0.999)
-
-
-def as_tuple(values: Any) -> tuple[Any, ...] | None:
-    """One value or many, as a tuple of plain Python values."""
-    if values is None:
-        return None
-    values = values.tolist() if hasattr(values, "tolist") else values
-    many = isinstance(values, Iterable) and not isinstance(values, str)
-    return tuple(values) if many else (values,)

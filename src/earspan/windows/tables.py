@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from earspan.results import number
+from earspan.results import milliseconds, number
 from earspan.windows.estimate import STATUSES
 
 if TYPE_CHECKING:
@@ -21,6 +20,27 @@ def describe(result: "WindowsResult") -> str:
         f"{data.sizes['duration']} durations from {1000 * data.duration[0]:.0f} to "
         f"{1000 * data.duration[-1]:.0f} ms, with {fewest:,} to {most:,} segments each."
     )
+
+
+def finding(result: "WindowsResult") -> str:
+    summary = result.summary().dropna(subset="median_ms")
+    natural = summary[summary.stretch == 1]
+    if natural.empty:
+        return "No unit has a window: the table gives their statuses."
+    ends = natural.iloc[sorted({0, len(natural) - 1})]
+    places = [
+        f"{milliseconds(ms, result.bounds)} ms in {layer}"
+        for ms, layer in zip(ends.median_ms, ends.layer, strict=True)
+    ]
+    sentence = f"The median unit integrates {' and '.join(places)}"
+    adapted = summary[summary.layer == ends.layer.iloc[-1]].dropna(subset="adaptation")
+    if len(adapted):
+        last = adapted.iloc[-1]
+        sentence += (
+            f", where its adaptation index at a stretch of {last.stretch:g} is "
+            f"{last.adaptation:.2f} (0 follows the clock, and 1 the speech)"
+        )
+    return f"{sentence}."
 
 
 def windows_table(result: "WindowsResult") -> pd.DataFrame:
@@ -41,6 +61,18 @@ def windows_table(result: "WindowsResult") -> pd.DataFrame:
     )
 
 
+def reach_table(result: "WindowsResult") -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "layer": row["layer"],
+            "past reach (ms)": number(row["past_ms"], "z.0f"),
+            "future reach (ms)": number(row["future_ms"], "z.0f"),
+            f"units with no plateau by {result.bounds[1]:.0f} ms": row["no_plateau"],
+        }
+        for row in result.summary().query("stretch == 1").to_dict("records")
+    )
+
+
 def adaptation_table(result: "WindowsResult") -> pd.DataFrame:
     columns = {"layer": result.layers}
     for factor, rows in result.summary().query("stretch != 1").groupby("stretch"):
@@ -49,8 +81,3 @@ def adaptation_table(result: "WindowsResult") -> pd.DataFrame:
     for (slow, fast), rows in result.stretch_tests().groupby(["stretched", "compressed"]):
         columns[f"p, {slow:g} against {fast:g}"] = [number(p, ".1g") for p in rows.p]
     return pd.DataFrame(columns)
-
-
-def milliseconds(value: float, bounds: tuple[float, float]) -> str:
-    outside = {-np.inf: f"<{bounds[0]:.0f}", np.inf: f">{bounds[1]:.0f}"}
-    return outside.get(value) or number(value, ".0f")

@@ -1,0 +1,1 @@
+"""Explaining attention with decision trees."""

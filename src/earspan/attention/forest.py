@@ -1,0 +1,61 @@
+"""The paper's forest, as XGBoost's histogram trees."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import xgboost
+from numpy.typing import NDArray
+
+TREES, DEPTH, LEAF = 100, 64, 64
+BAGGED = 0.632  # the share of the examples that a bootstrap sample holds
+WIDE = 400  # features. Whole rows are mostly padding, which is far quicker to treat as missing
+
+
+class Forest:
+    """With a squared error, a leaf holds the share of high cells and `LEAF` counts examples."""
+
+    def __init__(
+        self, features: NDArray[Any], high: NDArray[np.bool_], *, trees: int, seed: int, **more: Any
+    ) -> None:
+        width = features.shape[1]
+        self._missing = 0 if width > WIDE and trees > 1 else np.nan
+        threads, bins = torch.get_num_threads(), 16 if features.dtype == np.uint8 else 64
+        data = xgboost.QuantileDMatrix(
+            features, high, missing=self._missing, max_bin=bins, nthread=threads
+        )
+        settings = {
+            "objective": "reg:squarederror",
+            "num_parallel_tree": trees,
+            "max_depth": DEPTH,
+            "min_child_weight": LEAF,
+            "subsample": BAGGED,
+            "colsample_bynode": width**-0.5,
+            "eta": 1,
+            "lambda": 0,
+            "base_score": float(high.mean()),
+            "max_bin": bins,
+            "nthread": threads,
+            "seed": seed,
+        }
+        self._booster = xgboost.train(settings | more, data, 1)
+
+    def predict(self, features: NDArray[Any]) -> NDArray[np.bool_]:
+        return self._booster.inplace_predict(features, missing=self._missing) > 0.5
+
+    def nodes(self) -> pd.DataFrame:
+        """Tree by tree. A cell goes `left` if its feature is under the threshold. Leaves have -1.
+
+        `gain` is the decrease in impurity, times the examples that reach the node.
+        """
+        trees = json.loads(self._booster.save_raw("json"))["learner"]["gradient_booster"]
+        names = {"split_indices": "feature", "split_conditions": "threshold"}
+        names |= {"loss_changes": "gain", "left_children": "left", "right_children": "right"}
+        return pd.DataFrame(
+            {
+                ours: np.concatenate([tree[theirs] for tree in trees["model"]["trees"]])
+                for theirs, ours in names.items()
+            }
+        )

@@ -1,0 +1,201 @@
+"""The study of one head: forests, baselines and controls, scored on the same held-out cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from earspan.attention.examples import Cells, Indices, Task, neighbourhoods, whole_rows
+from earspan.attention.forest import Forest
+from earspan.attention.levels import HIGHEST_LOW, LEVELS, Levels, deciles, levels_of, over_uniform
+from earspan.attention.maps import Matrix
+from earspan.attention.rules import small_tree
+from earspan.attention.states import States
+from earspan.intervals import Estimate, mean_by
+
+Hits = NDArray[np.bool_]
+Features = Callable[[Cells], NDArray[Any]]
+
+PERMUTED = 40_000  # cells
+ESTIMATE = ["accuracy", "low", "high"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    history: tuple[int, ...]
+    lags: int
+    """The rows that a cell must have before it."""
+    cells: int
+    trees: int
+    as_published: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class Study:
+    matrices: list[Matrix]
+    recordings: Indices
+    tested: NDArray[np.bool_]
+    states: States | None
+    plan: Plan
+    tick: Callable[[], None]
+    """Called after each forest, or after each set of them."""
+
+    def screen(self) -> dict[str, pd.DataFrame]:
+        return self._accuracies(self._histories()[0])
+
+    def full(self) -> dict[str, pd.DataFrame]:
+        hits, forests = self._histories()
+        longest, tasks = self.plan.history[-1], self._tasks
+        rng = np.random.default_rng(self.plan.seed)
+        shuffled = self._examples([rng.permutation(each) for each in self._levels])
+        control = self._fit(shuffled, methodcaller("history", longest))
+        influence, conditions, contrasts = self._influence(forests, shuffled, control[1])
+
+        top = {longest: self._fit(tasks, methodcaller("history", longest), LEVELS - 1)[0]}
+        tables = self._accuracies(hits)
+        steps = np.concatenate([task.test.step for task in tasks])
+        correct = pd.DataFrame({"history": hits[longest], "copy": self._copied(HIGHEST_LOW)})
+        by_step = correct.groupby(steps).mean().assign(cells=correct.groupby(steps).size())
+        busiest = max(tasks, key=lambda task: (task.train.level > HIGHEST_LOW).std())
+        return tables | {
+            "contrast": pd.concat([tables["contrast"], contrasts]),
+            "top": self._table(top, self._baselines(LEVELS - 1)),
+            "step": by_step.rename_axis("step").reset_index(),
+            "level": self._distribution().assign(conditions=conditions),
+            "influence": influence,
+            "tree": small_tree(busiest, self.plan.seed),
+        }
+
+    @cached_property
+    def _levels(self) -> list[Levels]:
+        scaled = fitted = self.matrices
+        if not self.plan.as_published:
+            scaled = over_uniform(self.matrices)
+            fitted = [each for each, tested in zip(scaled, self.tested, strict=True) if not tested]
+        edges = deciles(fitted, np.random.default_rng(self.plan.seed))
+        return [levels_of(each, edges) for each in scaled]
+
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        return self._examples(self._levels)
+
+    def _examples(self, levels: list[Levels]) -> list[Task]:
+        """The same places every time."""
+        plan, rng = self.plan, np.random.default_rng(self.plan.seed)
+        if plan.as_published:
+            return whole_rows(levels, plan.lags, plan.cells, rng)
+        return neighbourhoods(levels, self.tested, plan.lags, plan.cells, rng)
+
+    def _fit(
+        self, tasks: list[Task], features: Features, above: int = HIGHEST_LOW
+    ) -> tuple[Hits, list[Forest]]:
+        hits, forests = [], []
+        for train, test in tasks:
+            high, plan = train.level > above, self.plan
+            forests.append(Forest(features(train), high, trees=plan.trees, seed=plan.seed))
+            hits.append(forests[-1].predict(features(test)) == (test.level > above))
+        self.tick()
+        return np.concatenate(hits), forests
+
+    def _histories(self) -> tuple[dict[int, Hits], list[Forest]]:
+        """The hits for each p, and the forests for the greatest."""
+        hits = {}
+        for steps in self.plan.history:
+            hits[steps], forests = self._fit(self._tasks, methodcaller("history", steps))
+        return hits, forests
+
+    def _copied(self, above: int) -> Hits:
+        tests = [task.test for task in self._tasks]
+        return np.concatenate(
+            [(c.past[:, 0, c.centre] > above) == (c.level > above) for c in tests]
+        )
+
+    def _baselines(self, above: int) -> dict[str, Hits]:
+        tasks = self._tasks
+        usual = [
+            (test.level > above) == ((train.level > above).mean() > 0.5) for train, test in tasks
+        ]
+        baselines = {"majority": np.concatenate(usual), "copy": self._copied(above)}
+        baselines["position"] = self._fit(tasks, Cells.position, above)[0]
+        if self.states:
+            baselines["states"] = self._fit(tasks, self.states.features, above)[0]
+        return baselines
+
+    def _mean(self, values: NDArray[Any]) -> Estimate:
+        """Of a value for each test cell, or for as many of each task's first cells."""
+        each = len(values) // len(self._tasks)
+        indices = np.concatenate([task.test.index[:each] for task in self._tasks])
+        return mean_by(values, self.recordings[indices])
+
+    def _table(self, hits: dict[int, Hits], baselines: dict[str, Hits]) -> pd.DataFrame:
+        rows = [
+            (features, steps, *self._mean(correct).clipped(0, 1))
+            for steps, history in hits.items()
+            for features, correct in ({"history": history} | baselines).items()
+        ]
+        return pd.DataFrame(rows, columns=["features", "history", *ESTIMATE])
+
+    def _accuracies(self, hits: dict[int, Hits]) -> dict[str, pd.DataFrame]:
+        baselines = self._baselines(HIGHEST_LOW)
+        named = {f"p={steps}": correct for steps, correct in hits.items()} | baselines
+        pairs = [(f"p={steps}", baseline) for steps in hits for baseline in baselines]
+        pairs += [(f"p={more}", f"p={fewer}") for more in hits for fewer in hits if fewer < more]
+        differences = {pair: named[pair[0]].astype(np.int8) - named[pair[1]] for pair in pairs}
+        return {"row": self._table(hits, baselines), "contrast": self._contrasts(differences)}
+
+    def _contrasts(self, differences: dict[tuple[str, str], NDArray[Any]]) -> pd.DataFrame:
+        rows = [(*pair, *self._mean(values)) for pair, values in differences.items()]
+        return pd.DataFrame(rows, columns=["first", "second", "difference", "low", "high"])
+
+    def _influence(
+        self, forests: list[Forest], shuffled: list[Task], controls: list[Forest]
+    ) -> tuple[pd.DataFrame, NDArray[np.float64], pd.DataFrame]:
+        """The table by lag, each level's share of the conditions, and contrasts between lags."""
+        lags, width = self.plan.history[-1], self._tasks[0].train.past.shape[2]
+        columns: dict[str, Any] = {}
+        drops = []
+        sides = {"control_": (shuffled, controls), "": (self._tasks, forests)}
+        for prefix, (tasks, fitted) in sides.items():
+            nodes = pd.concat([forest.nodes() for forest in fitted]).query("left >= 0")
+            gains = np.bincount(nodes.feature // width, nodes.gain, lags)
+            drops.append(np.concatenate(list(map(self._drops, tasks, fitted)), axis=1))
+            names = [f"{prefix}{name}" for name in ("permutation", "low", "high")]
+            columns |= dict(zip(names, np.transpose(list(map(self._mean, drops[-1]))), strict=True))
+            columns[f"{prefix}impurity"] = gains / max(gains.sum(), 1e-30)
+        levels = np.ceil(nodes.threshold.clip(1, LEVELS + 1)).astype(int)
+        levels[levels > LEVELS] = 1  # present against missing
+        conditions = np.bincount(levels, minlength=LEVELS + 1)[1:] / max(len(levels), 1)
+        net = drops[1] - drops[0]
+        pairs = {*pairwise(range(lags)), (0, lags - 1)} if lags > 1 else set()
+        differences = {(f"lag {a + 1}", f"lag {b + 1}"): net[a] - net[b] for a, b in sorted(pairs)}
+        order = sorted(columns, key=lambda name: name.startswith("control_"))
+        table = pd.DataFrame({"lag": np.arange(1, lags + 1)} | {n: columns[n] for n in order})
+        return table, conditions, self._contrasts(differences)
+
+    def _drops(self, task: Task, forest: Forest) -> NDArray[np.int8]:
+        """[lag, cell]: the hits that are lost when a whole lag comes from another cell."""
+        cells, lags = task.test.first(PERMUTED // len(self._tasks)), self.plan.history[-1]
+
+        def hits(lag: int | None) -> NDArray[np.int8]:
+            past = cells.past[:, :lags].copy()
+            if lag is not None:
+                past[:, lag] = np.roll(past[:, lag], 1, axis=0)  # the cells are in a random order
+            predicted = forest.predict(past.reshape(len(past), -1))
+            return (predicted == (cells.level > HIGHEST_LOW)).astype(np.int8)
+
+        return hits(None) - np.stack([hits(lag) for lag in range(lags)])
+
+    def _distribution(self) -> pd.DataFrame:
+        """Each level's share of the real cells and of their weight."""
+        levels = np.concatenate([each.ravel() for each in self._levels])
+        weights = np.concatenate([np.abs(each).ravel() for each in self.matrices])
+        cells, mass = (np.bincount(levels, each, LEVELS + 1)[1:] for each in (None, weights))
+        shares = {"cells": cells / cells.sum(), "mass": mass / max(mass.sum(), 1e-30)}
+        return pd.DataFrame({"level": np.arange(1, LEVELS + 1)} | shares)

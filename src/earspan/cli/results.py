@@ -1,0 +1,42 @@
+"""The commands that work on saved results."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import earspan
+from earspan.cli import options
+from earspan.cli.output import REPORT, deliver
+
+
+def compare(
+    runs: Annotated[list[str], Argument(help="Folders of windows or of fits, or NAME=FOLDER.")],
+    out: Annotated[Path | None, Option(help="A folder for the report and tables.")] = None,
+    threshold: Annotated[float | None, Option(help="Bring all runs to this threshold.")] = None,
+    by_position: Annotated[
+        bool, Option("--by-position", help="Match layers by position, not by name.")
+    ] = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Set runs side by side by layer, with rank-sum tests and effect sizes."""
+    results = {name: earspan.load_result(path) for name, path in options.named(runs).items()}
+    comparison = earspan.compare(results, threshold=threshold, by_position=by_position)
+    deliver(comparison, out, overwrite=overwrite)
+
+
+def report(
+    run: options.Run,
+    out: Annotated[Path | None, Option(help="The page to write. By default RUN's own.")] = None,
+    figures: Annotated[
+        Path | None, Option(help="A folder for every figure as PDF and SVG.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT and the figures.")] = False,
+) -> None:
+    """Draw a saved result's report again."""
+    result = earspan.load_result(run)
+    if figures:
+        print(f"Wrote {len(earspan.write_figures(result, figures, overwrite=overwrite))} figures")
+    page = out or (run if run.is_dir() else run.parent) / REPORT
+    earspan.write_report(result, page, overwrite=overwrite or not out)
+    print(f"The report is {page}")

@@ -1,0 +1,108 @@
+"""What was said: words, or phones from TIMIT's labels, alignments or a dictionary."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from earspan.corpus.aligner import guess_phones
+from earspan.corpus.alignments import timit_labels
+from earspan.corpus.corpus import Corpus, NoAlignmentsError
+from earspan.corpus.text import read_text, words_of
+from earspan.errors import EarspanError, extra
+from earspan.storage import StrPath, as_path
+
+Found = list[list[str] | str]
+"""For each recording its tokens, or why it has none."""
+
+
+class References(NamedTuple):
+    corpus: Corpus
+    said: dict[int, str]
+    """By recording: words in lower case, or phones in lower case and without stress."""
+    skipped: dict[str, str]
+    guessed: list[str]
+    """Words whose phones were guessed from their spelling."""
+
+    def leave_out(self, index: int, reason: str) -> None:
+        del self.said[index]
+        self.skipped[self.corpus.recordings[index].name] = reason
+
+    def require_some(self) -> None:
+        if not self.said:
+            raise EarspanError(
+                f"No recording can be used. {' '.join(self.notes())} A transcript goes in a .txt "
+                "or .lab file of the same name, in a LibriSpeech .trans.txt, or in a manifest's "
+                "'text' column."
+            )
+
+    def notes(self) -> list[str]:
+        guesses = (
+            f"The dictionary lacks {len(self.guessed)} words, such as "
+            f"{', '.join(self.guessed[:3])}. Their phones were guessed from their spelling."
+        )
+        return self.corpus.left_out(self.skipped) + ([guesses] if self.guessed else [])
+
+
+def references(corpus: Corpus, *, phones: bool, dictionary: StrPath | None = None) -> References:
+    found, guessed = _phones(corpus, dictionary) if phones else (_words(corpus), [])
+    reasons = zip(corpus.recordings, found, strict=True)
+    return References(
+        corpus,
+        {index: " ".join(each) for index, each in enumerate(found) if isinstance(each, list)},
+        {recording.name: why for recording, why in reasons if isinstance(why, str)},
+        guessed,
+    )
+
+
+def read_dictionary(path: Path) -> dict[str, list[str]]:
+    """Each word's first pronunciation, from lines of a word and its phones."""
+    entries: dict[str, list[str]] = {}
+    for line in read_text(path).lower().replace("\u2019", "'").splitlines():
+        word, *sounds = re.split(r'[\s,;"]+', line.partition(" #")[0].strip(' \t"'))
+        # The Montreal Forced Aligner puts probabilities before the phones.
+        if phones := [_bare(each) for each in sounds if not re.fullmatch(r"[\d.]*", each)]:
+            entries.setdefault(re.sub(r"\(\d+\)$", "", word), phones)
+    return entries
+
+
+def _words(corpus: Corpus) -> Found:
+    return [words_of(text or "") or "no transcript" for text in corpus.transcripts]
+
+
+def _phones(corpus: Corpus, dictionary: StrPath | None) -> tuple[Found, list[str]]:
+    if dictionary is not None:
+        return _pronounced(_words(corpus), read_dictionary(as_path(dictionary))), []
+    files = corpus.files_beside(".phn")
+    if any(files) and not corpus.alignment_source:
+        return [(file and timit_labels(file)) or "no .PHN file" for file in files], []
+    try:
+        return [
+            (each and each.complete and [_bare(phone.label) for phone in each.phones])
+            or "no alignment of all its phones"
+            for each in corpus.alignments
+        ], []
+    except NoAlignmentsError:
+        if corpus.alignment_source:
+            raise
+    with extra("align"):
+        from pocketsphinx import get_model_path
+    entries, found = (
+        read_dictionary(Path(get_model_path("en-us/cmudict-en-us.dict"))),
+        _words(corpus),
+    )
+    unknown = sorted({w for each in found if isinstance(each, list) for w in each} - entries.keys())
+    entries |= {word: guess_phones(word).lower().split() for word in unknown}
+    return _pronounced(found, entries), unknown
+
+
+def _pronounced(found: Found, entries: dict[str, list[str]]) -> Found:
+    def pronounce(words: list[str]) -> list[str] | str:
+        if unknown := [word for word in words if word not in entries]:
+            return f"'{unknown[0]}' is not in the dictionary"
+        return [phone for word in words for phone in entries[word]]
+
+    return [each if isinstance(each, str) else pronounce(each) for each in found]
+
+
+def _bare(phone: str) -> str:
+    return phone.lower().rstrip("012") or phone

@@ -1,0 +1,32 @@
+"""95% intervals for totals over utterances, whose cells or words are not independent."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def clipped(self, low: float = 0, high: float = np.inf) -> "Estimate":
+        return Estimate(*np.clip(self, low, high).tolist())
+
+
+def ratio(tops: ArrayLike, bottoms: ArrayLike) -> Estimate:
+    """The sum of `tops` over that of `bottoms`, which have a value for each utterance."""
+    tops, bottoms = np.asarray(tops, float), np.asarray(bottoms, float)
+    count, value = np.count_nonzero(bottoms), float(tops.sum() / bottoms.sum())
+    if count < 2:
+        return Estimate(value, np.nan, np.nan)
+    error = np.sqrt(np.square(tops - value * bottoms).sum() * count / (count - 1)) / bottoms.sum()
+    reach = float(stdtrit(count - 1, 0.975) * error)
+    return Estimate(value, value - reach, value + reach)
+
+
+def mean_by(values: ArrayLike, utterances: NDArray[np.integer]) -> Estimate:
+    """The mean of `values`, each of which comes from one of `utterances`."""
+    return ratio(np.bincount(utterances, np.asarray(values, float)), np.bincount(utterances))

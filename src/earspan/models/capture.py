@@ -1,0 +1,84 @@
+"""Each head's attention weights, caught as torch computes them, however a model asks for them."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from earspan.models.model import Model
+from earspan.models.recogniser import Attention
+
+
+class Capture(TorchFunctionMode):
+    """Gives `sink` the weights [heads, queries, keys] of every attention, for a batch of one.
+
+    A model's own report would not do: fused attention has none, and some average over heads.
+    """
+
+    def __init__(self, sink: Callable[[Tensor], None]) -> None:
+        super().__init__()
+        self._sink = sink
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is functional.multi_head_attention_forward:
+            each_head = {"need_weights": True, "average_attn_weights": False}
+            self._give(cast(Tensor, func(*args, **kwargs | each_head)[1]))
+        elif func is functional.scaled_dot_product_attention:
+            self._give(_weights(*args, **kwargs))
+        output = func(*args, **kwargs)
+        if func in (functional.softmax, torch.softmax, Tensor.softmax):
+            axis = kwargs.get("dim", args[1] if args[1:] else None)
+            if output.ndim >= 3 and axis in (-1, output.ndim - 1):
+                self._give(output)
+        return output
+
+    def _give(self, weights: Tensor) -> None:
+        self._sink(weights.reshape(-1, *weights.shape[-2:]).to(torch.float32, copy=True))
+
+
+def self_attention(model: Model, samples: Tensor) -> list[Attention]:
+    """For each layer, in the order in which they run. The states are the main layer before it."""
+    layers: list[Attention] = []
+    latest = torch.empty(0)
+    length = round(model.block * model.sample_rate) if model.block else len(samples)
+
+    def keep(name: str, output: Tensor) -> None:
+        nonlocal latest
+        latest = output
+
+    def add(weights: Tensor) -> None:
+        frames = weights.shape[-1]
+        if weights.shape[-2] == frames:
+            real = -(-frames * len(samples) // length)
+            states = latest[0, :real] if latest.shape[:-1] == (1, frames) else None
+            layers.append(Attention(weights[:, :real, :real], states, states))
+
+    with Capture(add):
+        padded = functional.pad(samples, (0, length - len(samples)))
+        model.run(padded[None], model.default_layers, keep)
+    return layers
+
+
+def _weights(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """The weights that fused attention uses and does not give."""
+    if enable_gqa:
+        key = key.repeat_interleave(query.shape[-3] // key.shape[-3], -3)
+    scores = query.float() @ key.float().mT * (scale or query.shape[-1] ** -0.5)
+    if is_causal:
+        attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
+    if attn_mask is not None:
+        scores += attn_mask.float().log() if attn_mask.dtype == torch.bool else attn_mask
+    return scores.softmax(-1)

@@ -1,0 +1,1 @@
+"""Integration windows of noisy responses, such as recordings from brains."""

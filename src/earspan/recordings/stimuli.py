@@ -1,0 +1,120 @@
+"""`write_stimuli`: the sequences to play in an experiment, and their table of events."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import soundfile
+
+from earspan.audio.pool import Places, Pool, choose_pieces
+from earspan.audio.splicing import join
+from earspan.corpus.corpus import Corpus, load_corpus
+from earspan.errors import EarspanError, EarspanWarning, as_tuple, check_number, check_seed
+from earspan.recordings.events import FEWEST_SEGMENTS
+from earspan.storage import StrPath, as_path, atomic, check_writable, write_table
+
+DURATIONS = (0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0)
+POOL_SECONDS = 7200
+
+
+def write_stimuli(
+    audio: Any,
+    out: StrPath,
+    *,
+    sample_rate: int | None = None,
+    durations: Sequence[float] = DURATIONS,
+    seconds: float = 60,
+    crossfade: float = 0.03,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Path:
+    """Write a WAV file for each duration in each of two orders. Gives the path of `events.tsv`.
+
+    Args:
+        audio: A file, a folder, a CSV manifest, an array, a list of these, or a corpus.
+        out: The folder to write to.
+        sample_rate: Of the files, and of any arrays. By default the recordings' commonest.
+        durations: Of the segments, in seconds.
+        seconds: The length of each sequence.
+        crossfade: The length of the ramps between segments, in seconds.
+        seed: Decides the segments and their orders.
+        overwrite: Replace earlier stimuli in `out`.
+    """
+    check_seed(seed)
+    check_number("seconds", seconds, 2, 600)
+    check_number("crossfade (seconds)", crossfade, 0, 1)
+    for each in as_tuple(durations) or [None]:
+        name = f"Each duration (from the crossfade to a {FEWEST_SEGMENTS}th of the sequence)"
+        check_number(name, each, max(crossfade, 0.005), seconds / FEWEST_SEGMENTS)
+    lengths = {round(1000 * each): each for each in sorted(as_tuple(durations) or ())}
+    check_number("The number of durations", len(lengths), 2, 30)
+    if sample_rate is not None:
+        check_number("sample_rate", sample_rate, 1000, 192_000, whole=True)
+    stems = [f"segments_{ms:04d}ms_order{order}" for ms in lengths for order in (1, 2)]
+    files = [as_path(out) / name for name in ["events.tsv", *(f"{stem}.wav" for stem in stems)]]
+    check_writable(files, overwrite=overwrite)
+
+    corpus = load_corpus(audio, sample_rate=sample_rate)
+    rates = Counter(recording.rate for recording in corpus.recordings)
+    rate = int(sample_rate or max(rates, key=rates.__getitem__, default=16_000))
+    ramp, rng, tables = round(crossfade * rate), np.random.default_rng(seed), []
+    pool = Pool(corpus.recordings, choose_pieces(corpus.recordings, POOL_SECONDS, seed), rate=rate)
+    with closing(pool):
+        notes, designs = corpus.left_out(pool.skipped), []
+        for duration in lengths.values():
+            length = round(duration * rate)
+            centres = _apart(pool, int(seconds / duration + 1e-9), length + ramp, rng, notes)
+            designs += [(length, centres, rng.permutation(len(centres))) for _ in range(2)]
+        peak = max(np.abs(pool.read(c, length + ramp)).max() for length, c, _ in designs[::2])
+        with atomic(*files) as (events, *drafts):
+            for draft, (length, centres, order) in zip(drafts, designs, strict=True):
+                segments = pool.read(centres[order], length + ramp) * min(0.99 / peak, 1)
+                # A silent segment closes the loop, so that the sequence fades in and out.
+                looped = join(np.concatenate([segments, 0 * segments[:1]])[None], ramp)[0]
+                sequence = looped[: len(order) * length + ramp - ramp // 2]
+                sequence[: ramp // 2] *= np.linspace(0, 1, ramp // 2)
+                with draft.open("wb") as file:
+                    soundfile.write(file, sequence, rate, "PCM_24", format="WAV")
+                timing = {"onset": np.arange(len(order)) * length / rate, "duration": length / rate}
+                tables.append(
+                    pd.DataFrame(timing | {"stim_file": draft.name, "segment": order})
+                    .join(_sources(corpus, pool, centres[order] - length // 2))
+                    .assign(crossfade=ramp / rate)
+                )
+            write_table(pd.concat(tables), events, digits=10)
+    for note in notes:
+        warnings.warn(note, EarspanWarning, stacklevel=2)
+    return files[0]
+
+
+def _apart(
+    pool: Pool, count: int, length: int, rng: np.random.Generator, notes: list[str]
+) -> Places:
+    """The centres of excerpts that share no sound, since shared sound would correlate."""
+    fits = pool.lengths // length
+    if fits.sum() < count:
+        problem = (
+            f"Too little audio: a sequence needs {count} excerpts of {length / pool.rate:.3g} s, "
+            f"and the recordings hold {fits.sum()}. Give more or longer ones, or fewer seconds."
+        )
+        raise EarspanError(" ".join([problem, *notes]))
+    firsts = pool.starts + rng.integers(pool.lengths % length + 1) + length // 2
+    drawn = rng.choice(fits.sum(), count, replace=False)
+    piece = fits.cumsum().searchsorted(drawn, side="right")
+    return firsts[piece] + (drawn - (fits.cumsum() - fits)[piece]) * length
+
+
+def _sources(corpus: Corpus, pool: Pool, onsets: Places) -> pd.DataFrame:
+    rows = []
+    for onset, index in zip(
+        onsets, pool.starts.searchsorted(onsets, side="right") - 1, strict=True
+    ):
+        number, start, _ = pool.pieces[index]
+        seconds = start / corpus.recordings[number].rate + (onset - pool.starts[index]) / pool.rate
+        rows.append((corpus.relative_path(number).as_posix(), seconds))
+    return pd.DataFrame(rows, columns=["source", "source_onset"])

@@ -1,0 +1,90 @@
+"""Labelled utterances, and their batches."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from earspan.audio.recordings import Recording
+from earspan.corpus.references import References
+from earspan.models.architectures.blueprint import SAMPLE_RATE, Blueprint
+from earspan.models.architectures.building import padded
+from earspan.training.augmentation import augmented
+from earspan.training.presets import Preset
+
+LONGEST_SECONDS = 60
+VOCABULARY, UNKNOWN = 10_000, "<unk>"
+
+
+class Batch(NamedTuple):
+    tensors: tuple[Tensor, Tensor, Tensor] | None
+    """Samples, their lengths and labels, unless no file could be read."""
+    skipped: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Utterances:
+    """All chance in an epoch follows from the seed and its number, so a run resumes exactly."""
+
+    recordings: list[Recording]
+    labels: list[list[int]]
+    preset: Preset
+    seed: int
+
+    def batches(self, epoch: int, devices: int) -> list[list[int]]:
+        """Indices of utterances of like length. Every batch has one for each device at least."""
+        rng = np.random.default_rng([self.seed, epoch])
+        chosen = rng.permutation(len(self.recordings))[: self.preset.files_per_epoch]
+        seconds = np.array([self.recordings[index].seconds for index in chosen])
+        chosen = chosen[np.argsort(seconds * rng.uniform(0.98, 1.02, len(chosen)))]
+        count = min(-(-len(chosen) // self.preset.batch_size), len(chosen) // devices)
+        batches = np.array_split(chosen, count)
+        # The first epoch goes from short to long, since alignments are found on short ones.
+        return [batches[i].tolist() for i in (rng.permutation(count) if epoch else range(count))]
+
+    def __getitem__(self, key: tuple[int, list[int]]) -> Batch:
+        """The batch of these indices in this epoch."""
+        epoch, indices = key
+        audio, labels, skipped = [], [], {}
+        for index in indices:
+            samples = self.recordings[index].decode(SAMPLE_RATE)
+            if isinstance(samples, str):
+                skipped[self.recordings[index].name] = samples
+                continue
+            rng = np.random.default_rng([self.seed, epoch, index + 1])
+            audio.append(torch.tensor(augmented(samples, SAMPLE_RATE, self.preset.augment, rng)))
+            labels.append(torch.tensor(self.labels[index]))
+        return Batch((*padded(audio), padded(labels)[0]) if audio else None, skipped)
+
+
+def label(spoken: References, preset: Preset, seed: int) -> Utterances:
+    """The usable utterances. Their preset holds the labels that they need."""
+    blueprint, corpus, said = preset.blueprint, spoken.corpus, spoken.said
+    split = list if blueprint.targets == "graphemes" else str.split
+    tokens = {index: split(text) for index, text in said.items()}
+    for index, each in tokens.items():
+        if fault := _fault(corpus.recordings[index], each, blueprint):
+            spoken.leave_out(index, fault)
+    spoken.require_some()
+
+    counts = Counter(token for index in said for token in tokens[index])
+    common = sorted(token for token, _ in counts.most_common(VOCABULARY))
+    labels = ("", *common, *([UNKNOWN] if len(counts) > VOCABULARY else []))
+    numbers = {token: number for number, token in enumerate(labels)}
+    return Utterances(
+        [corpus.recordings[index] for index in said],
+        [[numbers.get(token, len(labels) - 1) for token in tokens[index]] for index in said],
+        replace(preset, blueprint=replace(blueprint, labels=labels)),
+        seed,
+    )
+
+
+def _fault(recording: Recording, tokens: list[str], blueprint: Blueprint) -> str:
+    if recording.seconds > LONGEST_SECONDS:
+        return f"longer than {LONGEST_SECONDS} s: cut it into utterances"
+    if max(len(tokens), 2) > recording.seconds * 100 / blueprint.stack:
+        return "too short for its transcript"
+    return ""

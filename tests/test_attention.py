@@ -1,0 +1,175 @@
+"""Attention trees on matrices whose structure is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import earspan
+from earspan import EarspanError
+from earspan.attention.examples import neighbourhoods
+from earspan.attention.levels import deciles, entropy, levels_of, monotonicity
+
+
+def matrices(lag=None, count=60, seed=0, shares=True):
+    """Each cell's logit correlates by 0.9 with that `lag` rows before, or with nothing."""
+    rng, found = np.random.default_rng(seed), []
+    for _ in range(count):
+        logits = rng.standard_normal((rng.integers(10, 50), rng.integers(20, 160)))
+        for step in range(lag, len(logits)) if lag else []:
+            logits[step] = 0.9 * logits[step - lag] + np.sqrt(1 - 0.81) * logits[step]
+        weights = np.exp(logits)
+        found.append(weights / weights.sum(1, keepdims=True) if shares else weights)
+    return found
+
+
+def explain(source, **options):
+    options = {"history": range(1, 6), "cells": 10_000, "progress": False} | options
+    return earspan.explain_attention(source, **options)
+
+
+def accuracy(result, features):
+    return result.to_dataframe().query("features == @features").set_index("history").accuracy
+
+
+@pytest.fixture(scope="module")
+def third():
+    return explain(matrices(lag=3))
+
+
+def test_accuracy_jumps_and_influence_peaks_at_the_planted_lag(third):
+    history, best = accuracy(third, "history"), 1 - np.arccos(0.9) / np.pi
+    np.testing.assert_allclose(history[[1, 2]], 0.5, atol=0.03)
+    np.testing.assert_allclose(history[[3, 4, 5]], best, atol=0.02)
+    influence = third.influence().set_index("lag")
+    assert influence.impurity.idxmax() == 3
+    assert influence.permutation[3] > 0.3 > 0.02 > influence.permutation.drop(3).abs().max()
+    assert third.summary().steps_that_matter.item() == 3
+    assert third.rules().rule.str.contains("3 steps back, same frame").all()
+    assert third.rules().precision.min() > 0.7
+    assert third.claims().verdict.tolist()[::2] == ["not tested", "does not hold"]
+
+
+def test_copying_scores_what_two_correlated_normals_agree_on():
+    result = explain(matrices(lag=1, shares=False), history=1)
+    assert accuracy(result, "copy")[1] == pytest.approx(1 - np.arccos(0.9) / np.pi, abs=0.015)
+    assert accuracy(result, "position")[1] == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("shares", [True, False])
+def test_independent_rows_are_at_chance_whatever_their_lengths(shares):
+    result = explain(matrices(shares=shares), history=[1, 4])
+    np.testing.assert_allclose(result.to_dataframe().accuracy, 0.5, atol=0.025)
+    np.testing.assert_allclose(result.influence().impurity, 0.25, atol=0.025)
+    assert result.influence().permutation.abs().max() < 0.02
+    assert "holds" not in set(result.claims().verdict)
+    np.testing.assert_allclose(result.top_level().accuracy[:2], 0.9, atol=0.015)
+
+
+def test_many_zeros_do_not_break_the_levels():
+    sparse = [np.where(each > 1.7, each, 0) for each in matrices(lag=2, shares=False)]  # 70% zeros
+    result = explain(sparse, history=[1, 2])
+    assert accuracy(result, "majority")[1] == pytest.approx(0.7, abs=0.03)
+    assert accuracy(result, "history")[2] > 0.85 > accuracy(result, "history")[1]
+
+
+def test_the_published_protocol_is_inflated_by_padding_and_says_so():
+    result = explain(matrices(), history=[2], as_published=True)
+    assert accuracy(result, "history")[2] > 0.75
+    assert "as published" in result.describe()
+    assert any("inflated" in note for note in result.notes)
+
+
+def test_the_screen_finds_the_telling_heads():
+    heads = [matrices(lag, count=20) for lag in (None, 2, None, 3, 2)]
+    heads = [[each[::-1] if n == 2 else each for each in head] for n, head in enumerate(heads)]
+    stacked = [np.stack(each) for each in zip(*heads, strict=True)]
+    result = explain(stacked, history=[1, 4], cells=2000)
+    assert sorted(result.studied) == [(0, 1), (0, 3), (0, 4)]
+    assert result.summary().studied.tolist() == [False, True, False, True, True]
+    with pytest.raises(EarspanError, match="no layer 1 head 0"):
+        explain(stacked, heads="1.0")
+
+
+def test_files_and_padded_arrays_give_what_a_list_does(tmp_path):
+    given = matrices(lag=1, count=8)
+    padded = np.zeros((8, 60, 200))
+    for index, each in enumerate(given):
+        padded[index, : len(each), : each.shape[1]] = each
+        np.save(tmp_path / f"{index}.npy", each)
+    (tmp_path / ".hidden").mkdir()
+    np.savez(tmp_path / ".hidden" / "all.npz", *given)
+    sources = [given, padded, tmp_path, tmp_path / ".hidden" / "all.npz"]
+    first, *others = (explain(each, history=1, cells=1000).to_dataframe() for each in sources)
+    for other in others:
+        pd.testing.assert_frame_equal(first, other)
+
+
+def test_a_result_is_saved_whole_and_reported(third, tmp_path):
+    third.save(tmp_path)
+    table = pd.read_csv(tmp_path / "accuracy.csv")
+    assert list(table) == ["layer", "head", "features", "history", "accuracy", "low", "high"]
+    assert set(table.features) == {"history", "majority", "copy", "position"}
+    loaded = earspan.load_result(tmp_path)
+    assert repr(loaded) == repr(third)
+    earspan.write_report(loaded, tmp_path / "report.html")
+    assert "3 steps back" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (matrices(count=3), "needs at least 5"),
+        ([each.T for each in matrices(count=6)], "Transpose"),
+        ([np.stack([each, each]) for each in matrices(count=6)], "mean over heads"),
+        ([np.array([[np.nan, 1.0], [1, 1]])] * 6, "NaN"),
+        ([np.ones(9)] * 6, "must be numbers as"),
+        (7, "a list of arrays"),
+    ],
+)
+def test_matrices_that_would_mislead_are_refused(source, message):
+    with pytest.raises(EarspanError, match=message):
+        explain(source)
+
+
+def test_a_pickle_in_a_npy_file_is_not_run(tmp_path):
+    np.save(tmp_path / "ragged.npy", np.array([np.ones((2, 3)), np.ones(4)], object))
+    with pytest.raises(EarspanError, match="savez"):
+        explain(tmp_path / "ragged.npy")
+
+
+@given(arrays(np.float32, (6, 10), elements=st.sampled_from([0, 0.25, 0.5, 1, 2, 3, 7])))
+def test_levels_keep_the_order_of_weights(weights):
+    levels = levels_of(weights, deciles([weights], np.random.default_rng(0))).ravel()
+    assert 1 <= levels.min() <= levels.max() <= 10
+    assert (np.diff(levels[weights.ravel().argsort()].astype(int)) >= 0).all()
+
+
+def test_distinct_weights_fill_the_levels_evenly():
+    weights = np.random.default_rng(0).permutation(1000).reshape(20, 50).astype(np.float32)
+    edges = deciles([weights], np.random.default_rng(0))
+    np.testing.assert_array_equal(levels_of(weights, edges), weights // 100 + 1)
+
+
+@given(st.lists(st.tuples(st.integers(4, 9), st.integers(1, 15)), min_size=2, max_size=5))
+def test_an_example_holds_the_cells_above_it_and_no_others(shapes):
+    rng = np.random.default_rng(0)
+    levels = [rng.integers(1, 11, shape, np.uint8) for shape in shapes]
+    tested = np.arange(len(levels)) == 0
+    ((train, test),) = neighbourhoods(levels, tested, 3, 10_000, rng)
+    assert set(test.index) == {0} != set(train.index) & {0}
+    assert len(train.level) + len(test.level) == sum((rows - 3) * size for rows, size in shapes)
+    for past, level, index, step, frame in zip(
+        train.past, train.level, train.index, train.step, train.frame, strict=True
+    ):
+        padded = np.pad(levels[index], ((0, 0), (5, 5)))
+        assert level == levels[index][step, frame]
+        np.testing.assert_array_equal(past, padded[step - 3 : step, frame : frame + 11][::-1])
+
+
+def test_entropy_and_monotonicity_of_plain_maps():
+    assert (entropy([np.eye(9)]), monotonicity([np.eye(9)])) == (0, 1)
+    assert entropy([np.ones((4, 9))]) == pytest.approx(1)
+    assert monotonicity([np.eye(9)[::-1]]) == -1

@@ -1,0 +1,155 @@
+"""Reach and the direct test, on filters whose past and future are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+import torch
+from known import RATE, boxcars, measure, position_code, white_noise
+
+import earspan
+from earspan import EarspanError
+from earspan.models.recogniser import Ctc, Recogniser
+
+SPANS = [(200, 0), (300, 100), (100, 300), (400, 400), (130, 70)]  # ms of past and future
+
+
+def boxcar(past, future, **options):
+    return boxcars((past + future) / 1000, ahead=future, **options)
+
+
+def context(function, wrap=None, **options):
+    model = earspan.wrap(function, RATE, **(wrap or {}))
+    options = {"excerpts": 32, "progress": False} | options
+    return earspan.measure_context(model, white_noise(), sample_rate=RATE, **options)
+
+
+def test_reach_is_the_analytic_value_and_its_interval_covers_it():
+    bank = {str(span): boxcar(*span) for span in SPANS}
+    result = measure(lambda x: {n: f(x) for n, f in bank.items()}, durations=[0.1, 0.6, 0.9, 1.2])
+    table = result.to_dataframe()
+    for span in SPANS:
+        units = table[table.layer == str(span)]
+        for side, length in zip(["past", "future"], span, strict=True):
+            true = length - 0.05 * sum(span) - 0.9 * 20 / 8
+            np.testing.assert_allclose(units[f"{side}_ms"], true, atol=max(20, 0.05 * true))
+            assert units[f"{side}_ms"].median() == pytest.approx(true, abs=8)
+            assert ((units[f"{side}_low_ms"] < true) & (true < units[f"{side}_high_ms"])).all()
+
+
+def test_reach_follows_the_declared_time_stamps():
+    early, late = (
+        measure(boxcar(200, 100), durations=[0.1, 0.6], wrap={"offset": offset}).summary().iloc[0]
+        for offset in (0, 0.05)
+    )
+    assert late.past_ms - early.past_ms == pytest.approx(50, abs=2)
+    assert late.future_ms - early.future_ms == pytest.approx(-50, abs=2)
+
+
+@pytest.mark.parametrize("durations", [[0.1, 0.2, 0.34], [0.3, 0.34]])
+def test_a_flat_top_that_still_grows_is_no_plateau(durations):
+    result = measure(boxcar(400, 0), durations=durations)
+    table = result.to_dataframe()
+    assert set(table.status) == {"ok"}
+    assert set(table.reach_status) == {"no_plateau"}
+    assert table.past_ms.isna().all()
+    assert "no plateau by 340 ms" in repr(result)
+
+
+@pytest.mark.parametrize(("past", "future"), SPANS)
+def test_cutting_finds_the_past_and_the_future(past, future):
+    result = context(boxcar(past, future))
+    assert result.recommendation == tuple(20 * np.ceil([future / 20, past / 20]))
+    assert result.whole_input_layer is None
+
+
+def test_the_change_is_the_root_of_the_share_that_was_cut():
+    curve = context(boxcar(200, 200), excerpts=200).to_dataframe().query("side == 'future'")
+    true = np.sqrt((200 - curve.context_ms).clip(lower=0) / 400)
+    np.testing.assert_allclose(curve.change, true, atol=0.03)
+    assert ((curve.low <= true + 1e-5) & (true <= curve.high + 1e-5))[:10].mean() >= 0.8
+
+
+@pytest.mark.parametrize("wrap", [{}, {"block": 12}])
+def test_cutting_moves_no_position(wrap):
+    filters = boxcar(300, 100)
+    result = context(lambda x: position_code(filters(x)), wrap)
+    assert result.dataset.past == "silence"
+    assert result.recommendation == (100, 300)
+
+
+def test_an_unpadded_filter_and_layers_of_two_rates_keep_their_grids():
+    def layers(x):
+        return {"fine": x.unfold(1, 101, 10).sum(2, keepdim=True), "coarse": coarse(x)}
+
+    coarse = boxcar(120, 80, hop=40)
+    summary = context(layers).summary().set_index("layer")
+    assert summary[["look_ahead_ms", "history_ms"]].to_numpy().tolist() == [[100, 0], [80, 120]]
+
+
+@pytest.mark.parametrize("scale", [torch.std, lambda x, *a, **k: x.abs().amax(*a, **k)])
+def test_whole_input_normalisation_is_named_where_it_first_shows(scale):
+    causal = boxcar(200, 0)
+
+    def layers(x):
+        return {"plain": causal(x), "normalised": causal(x / scale(x, 1, keepdim=True))}
+
+    result = context(layers)
+    assert result.whole_input_layer == "normalised"
+    assert result.summary().whole_input.tolist() == [False, True]
+    assert "from 'normalised' on, so it cannot stream exactly" in result.finding()
+
+
+def test_an_endless_past_can_still_stream():
+    result = context(lambda x: x.cumsum(1)[:, ::20, None])
+    assert result.whole_input_layer is None
+    assert result.recommendation.look_ahead_ms == 0
+    assert "No history of up to 3500 ms" in result.finding()
+
+
+def test_the_recommendation_holds_with_both_sides_cut():
+    result = context(boxcar(1000, 1000), tolerance=0.3, excerpts=64)
+    assert result.dataset.together[0] <= 0.3
+    assert 1800 <= sum(result.recommendation) < 1900  # 9% of the window may go, in all
+
+
+def test_word_errors_end_at_the_look_ahead_that_the_recogniser_has(tmp_path):
+    """The recogniser reads each 100 ms pulse's sign 300 ms before it sounds."""
+    rng = np.random.default_rng(0)
+    for index in range(6):
+        signs = rng.choice([-1, 1], 20)
+        pulses = np.kron(signs, np.repeat([0.5, 0], 100))
+        soundfile.write(tmp_path / f"{index}.wav", np.pad(pulses, (400, 0)), RATE)
+        (tmp_path / f"{index}.txt").write_text(" ".join(np.where(signs > 0, "up", "down")))
+
+    def scores(x):
+        ahead = torch.nn.functional.pad(x, (0, 300))[:, 300::20]
+        return torch.stack([0 * ahead + 0.01, ahead, -ahead], -1)
+
+    def spell(path):
+        heard = [label for label, last in zip(path, [0, *path], strict=False) if label != last]
+        return " ".join(["", "up", "down"][label] for label in heard)
+
+    recogniser = Recogniser(None, None, ctc=Ctc("output", spell))
+    model = earspan.Model("pulses", scores, RATE, recogniser=recogniser)
+    result = earspan.measure_context(model, tmp_path, excerpts=8, chunk=0.4, progress=False)
+    errors = result.word_errors().query("history_ms >= 2000").set_index("look_ahead_ms").wer
+    assert (errors[[500, 1000, np.inf]] == 0).all()
+    assert errors[0] == pytest.approx(0.5, abs=0.05)
+    assert result.decoding_recommendation[1] == 0
+    assert result.decoding_recommendation[0] in (250, 500)
+
+    result.save(tmp_path / "run")
+    loaded = earspan.load_result(tmp_path / "run")
+    pd.testing.assert_frame_equal(loaded.word_errors(), result.word_errors())
+    earspan.write_report(loaded, tmp_path / "report.html")
+    assert result.finding().split("'")[0] in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"tolerance": 5}, "a fraction"), ({"excerpt": 900}, "excerpt"), ({"past": "x"}, "'drop'")],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(EarspanError, match=message):
+        context(boxcar(100, 0), **options)
