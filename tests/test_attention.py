@@ -25,6 +25,11 @@ def matrices(lag=None, count=60, seed=0, shares=True):
     return found
 
 
+def agreement(lag):
+    """How often two such normals have one sign. The first `lag` of some 30 rows are at chance."""
+    return 0.5 + (0.5 - np.arccos(0.9) / np.pi) * (1 - lag / 30)
+
+
 def explain(source, **options):
     options = {"history": range(1, 6), "cells": 10_000, "progress": False} | options
     return earspan.explain_attention(source, **options)
@@ -40,9 +45,9 @@ def third():
 
 
 def test_accuracy_jumps_and_influence_peaks_at_the_planted_lag(third):
-    history, best = accuracy(third, "history"), 1 - np.arccos(0.9) / np.pi
+    history = accuracy(third, "history")
     np.testing.assert_allclose(history[[1, 2]], 0.5, atol=0.03)
-    np.testing.assert_allclose(history[[3, 4, 5]], best, atol=0.02)
+    np.testing.assert_allclose(history[[3, 4, 5]], agreement(3), atol=0.02)
     influence = third.influence().set_index("lag")
     assert influence.impurity.idxmax() == 3
     assert influence.permutation[3] > 0.3 > 0.02 > influence.permutation.drop(3).abs().max()
@@ -52,9 +57,9 @@ def test_accuracy_jumps_and_influence_peaks_at_the_planted_lag(third):
     assert third.claims().verdict.tolist()[::2] == ["not tested", "does not hold"]
 
 
-def test_copying_scores_what_two_correlated_normals_agree_on():
+def test_copying_scores_the_agreement_of_neighbouring_rows():
     result = explain(matrices(lag=1, shares=False), history=1)
-    assert accuracy(result, "copy")[1] == pytest.approx(1 - np.arccos(0.9) / np.pi, abs=0.015)
+    assert accuracy(result, "copy")[1] == pytest.approx(agreement(1), abs=0.015)
     assert accuracy(result, "position")[1] == pytest.approx(0.5, abs=0.03)
 
 
@@ -160,13 +165,13 @@ def test_an_example_holds_the_cells_above_it_and_no_others(shapes):
     tested = np.arange(len(levels)) == 0
     ((train, test),) = neighbourhoods(levels, tested, 3, 10_000, rng)
     assert set(test.index) == {0} != set(train.index) & {0}
-    assert len(train.level) + len(test.level) == sum((rows - 3) * size for rows, size in shapes)
+    assert len(train.level) + len(test.level) == sum(rows * size for rows, size in shapes)
     for past, level, index, step, frame in zip(
         train.past, train.level, train.index, train.step, train.frame, strict=True
     ):
-        padded = np.pad(levels[index], ((0, 0), (5, 5)))
+        padded = np.pad(levels[index], ((3, 0), (5, 5)))
         assert level == levels[index][step, frame]
-        np.testing.assert_array_equal(past, padded[step - 3 : step, frame : frame + 11][::-1])
+        np.testing.assert_array_equal(past, padded[step : step + 3, frame : frame + 11][::-1])
 
 
 def test_entropy_and_monotonicity_of_plain_maps():

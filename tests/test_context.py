@@ -46,7 +46,7 @@ def test_reach_follows_the_declared_time_stamps():
     assert late.future_ms - early.future_ms == pytest.approx(-50, abs=2)
 
 
-@pytest.mark.parametrize("durations", [[0.1, 0.2, 0.34], [0.3, 0.34]])
+@pytest.mark.parametrize("durations", [[0.1, 0.2, 0.34], [0.26, 0.34]])
 def test_a_flat_top_that_still_grows_is_no_plateau(durations):
     result = measure(boxcar(400, 0), durations=durations)
     table = result.to_dataframe()
@@ -134,10 +134,9 @@ def test_word_errors_end_at_the_look_ahead_that_the_recogniser_has(tmp_path):
     model = earspan.Model("pulses", scores, RATE, recogniser=recogniser)
     result = earspan.measure_context(model, tmp_path, excerpts=8, chunk=0.4, progress=False)
     errors = result.word_errors().query("history_ms >= 2000").set_index("look_ahead_ms").wer
-    assert (errors[[500, 1000, np.inf]] == 0).all()
-    assert errors[0] == pytest.approx(0.5, abs=0.05)
-    assert result.decoding_recommendation[1] == 0
-    assert result.decoding_recommendation[0] in (250, 500)
+    # A chunk holds two pulses. Its last frame hears one at 20 ms ahead, and the other at 220 ms.
+    assert errors.tolist() == [1, 0.5, 0, 0, 0, 0, 0]
+    assert result.decoding_recommendation == (250, 0)
 
     result.save(tmp_path / "run")
     loaded = earspan.load_result(tmp_path / "run")

@@ -58,7 +58,7 @@ def test_speech2text_cross_attention_is_what_transformers_reports(tmp_path, monk
     with torch.no_grad():
         output = network(inputs.input_features, decoder_input_ids=ids, output_attentions=True)
         (found,) = earspan.load_model(tmp_path).recogniser.attend(SAMPLES, "any text")
-    torch.testing.assert_close(found.weights, output.cross_attentions[0][0, :, 1:])
+    torch.testing.assert_close(found.weights, output.cross_attentions[0][0, :, :-1])
 
 
 class Encoder(nn.Module):
@@ -95,7 +95,7 @@ def test_whisper_loses_its_padding_and_prompt(data):
     with torch.no_grad():
         theirs = network(features, decoder_input_ids=ids, output_attentions=True).cross_attentions
         ours = model.recogniser.attend(torch.from_numpy(samples), corpus.transcripts[0])
-    expected = theirs[2][0, :, 4:-1, : int(np.ceil(len(samples) / 320))]
+    expected = theirs[2][0, :, 3:-2, : int(np.ceil(len(samples) / 320))]
     torch.testing.assert_close(ours[2].weights, expected, atol=1e-4, rtol=1e-3)
 
 

@@ -26,11 +26,9 @@ SHAPES, DELAYS = np.arange(12) % 5 + 1, np.linspace(0.1, 0, 12)
 
 
 def steady_sounds(count, seconds):
-    """Noises of constant but different levels, for which the fitted formula is exact."""
-    rng = np.random.default_rng(0)
-    length = round(seconds * RATE)
-    levels = np.exp(np.cumsum(rng.standard_normal((count, length)), 1) * 0.012)
-    return levels * rng.choice([-1, 1], (count, length))
+    """Levels that hardly change within a segment, which is what the fitted formula assumes."""
+    phases = 2 * np.pi * np.random.default_rng(0).random((count, 1))
+    return 2 + np.sin(phases + 0.4 * np.arange(seconds * RATE) / RATE)
 
 
 @pytest.fixture(scope="module")

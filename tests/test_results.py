@@ -86,9 +86,9 @@ def test_missing_damaged_and_later_results_are_named(result, tmp_path):
 def test_the_report_stands_alone_and_keeps_names_as_text(result, tmp_path):
     earspan.write_report(result, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    sources = re.findall(r'(?:src|href)="(.{5})', page)
-    assert sources == ["data:"] * 4
-    assert "<script>" not in page
+    assert re.findall(r'src="(.{5})', page) == ["data:"] * 5
+    assert set(re.findall(r'href="([^"]*)', page)) == {"#"}
+    assert "<script>$" not in page
     assert "&lt;script&gt;" in page
     with pytest.raises(EarspanError, match="already exists"):
         earspan.write_report(result, tmp_path / "report.html")

@@ -62,29 +62,31 @@ def held_out(recordings: Indices, rng: np.random.Generator) -> Indices:
 
 
 def neighbourhoods(
-    levels: list[Levels], tested: NDArray[np.bool_], lags: int, most: int, rng: np.random.Generator
+    levels: list[Levels],
+    tested: NDArray[np.bool_],
+    lags: int,
+    most: int,
+    rng: np.random.Generator,
+    first: int = 0,
 ) -> list[Task]:
-    """Up to `most` real cells of each part, from rows that have all `lags` rows before them.
-
-    Zeros in place of missing rows would make distant lags look weaker than near ones.
-    """
+    """Up to `most` real cells of each part, from the step `first` on."""
     sizes = np.array([each.shape for each in levels])
     strides = sizes[:, 1] + NEIGHBOURS
-    flat = np.zeros(int(sizes[:, 0] @ strides) + NEIGHBOURS, np.uint8)
-    starts = NEIGHBOURS + np.cumsum(sizes[:, 0] * strides) - sizes[:, 0] * strides
-    for each, start, stride in zip(levels, starts, strides, strict=True):
-        flat[start : start + len(each) * stride].reshape(-1, stride)[:, :-NEIGHBOURS] = each
+    ends = NEIGHBOURS + np.cumsum((lags + sizes[:, 0]) * strides)
+    starts, flat = ends - sizes[:, 0] * strides, np.zeros(ends[-1], np.uint8)
+    for each, start, end in zip(levels, starts, ends, strict=True):
+        flat[start:end].reshape(len(each), -1)[:, :-NEIGHBOURS] = each
     around = sliding_window_view(flat, 2 * NEIGHBOURS + 1)
 
     def draw(part: NDArray[np.bool_]) -> Cells:
-        counts = (sizes[:, 0] - lags).clip(min=0) * sizes[:, 1] * part
+        counts = (sizes[:, 0] - first).clip(min=0) * sizes[:, 1] * part
         drawn = rng.choice(counts.sum(), min(most, counts.sum()), replace=False)
         index = counts.cumsum().searchsorted(drawn, side="right")
         step, frame = np.divmod(drawn - (counts.cumsum() - counts)[index], sizes[index, 1])
-        places = starts[index] + (step + lags) * strides[index] + frame
+        places = starts[index] + (step + first) * strides[index] + frame
         before = places[:, None] - np.arange(1, lags + 1) * strides[index, None] - NEIGHBOURS
         level = flat[places]
-        return Cells(around[before], NEIGHBOURS, level, index, step + lags, frame, sizes[index])
+        return Cells(around[before], NEIGHBOURS, level, index, step + first, frame, sizes[index])
 
     return [Task(draw(~tested), draw(tested))]
 

@@ -79,7 +79,7 @@ def explain_attention(
     if best is not None:
         check_number("best", best, FEWEST_RECORDINGS, 10**9, whole=True)
     values = tuple(sorted(set(as_tuple(history) or ())))
-    plan = Plan(values, values[-1], int(cells), TREES, bool(as_published), int(seed))
+    plan = Plan(values, int(cells), TREES, bool(as_published), int(seed))
     asked = _heads(heads)
     if not (screen or asked):
         raise EarspanError("Without the screen, name the heads to study.")
@@ -138,10 +138,10 @@ def _study(
 ) -> tuple[dict[str, pd.DataFrame], dict[str, Any], dict[str, Any]]:
     """The tables by name, the example maps, and how many utterances there were."""
     recordings = np.array(maps.recordings)
-    usable = np.array([steps > plan.lags for steps in maps.steps], bool)
+    usable = np.array([steps > plan.history[-1] for steps in maps.steps], bool)
     if len(set(recordings[usable])) < FEWEST_RECORDINGS:
         raise EarspanError(
-            f"A split by utterance needs at least {FEWEST_RECORDINGS} with more than {plan.lags} "
+            f"A split by utterance needs at least {FEWEST_RECORDINGS} with more than {plan.history[-1]} "
             f"steps, and {len(set(recordings[usable]))} of {len(recordings)} have that many. Give "
             f"more utterances, or a shorter history. {' '.join(notes)}".strip()
         )
@@ -152,12 +152,12 @@ def _study(
 
     near = min(plan.history, key=lambda steps: abs(steps - PAPER_STEPS))
     short = tuple(sorted({plan.history[0], near}))
-    quick = Plan(short, plan.lags, min(plan.cells, SCREEN_CELLS), SCREEN_TREES, False, plan.seed)
+    quick = Plan(short, min(plan.cells, SCREEN_CELLS), SCREEN_TREES, False, plan.seed)
     chosen = asked or (maps.heads if len(maps.heads) <= TELLING else [])
     others = [head for head in maps.heads if head not in chosen]
     if chosen and (plan.as_published or not screen):
         others = []
-    expected = len(others) / 15 * 4 + (len(chosen) or TELLING) * (len(plan.history) + 6)
+    expected = len(others) / 15 * 4 + (len(chosen) or TELLING) * (len(plan.history) + 7)
     work = 0.0
 
     @lru_cache(maxsize=1)

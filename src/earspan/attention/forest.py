@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 TREES, DEPTH, LEAF = 100, 64, 64
 BAGGED = 0.632  # the share of the examples that a bootstrap sample holds
+FEATURES = 1 / 3  # tried at a node. The square root would cost the states up to two points
 WIDE = 400  # features. Whole rows are mostly padding, which is far quicker to treat as missing
 
 
@@ -20,8 +21,7 @@ class Forest:
     def __init__(
         self, features: NDArray[Any], high: NDArray[np.bool_], *, trees: int, seed: int, **more: Any
     ) -> None:
-        width = features.shape[1]
-        self._missing = 0 if width > WIDE and trees > 1 else np.nan
+        self._missing = 0 if features.shape[1] > WIDE and trees > 1 else np.nan
         threads, bins = torch.get_num_threads(), 16 if features.dtype == np.uint8 else 64
         data = xgboost.QuantileDMatrix(
             features, high, missing=self._missing, max_bin=bins, nthread=threads
@@ -32,7 +32,7 @@ class Forest:
             "max_depth": DEPTH,
             "min_child_weight": LEAF,
             "subsample": BAGGED,
-            "colsample_bynode": width**-0.5,
+            "colsample_bynode": FEATURES,
             "eta": 1,
             "lambda": 0,
             "base_score": float(high.mean()),

@@ -29,8 +29,6 @@ ESTIMATE = ["accuracy", "low", "high"]
 @dataclass(frozen=True)
 class Plan:
     history: tuple[int, ...]
-    lags: int
-    """The rows that a cell must have before it."""
     cells: int
     trees: int
     as_published: bool
@@ -48,17 +46,12 @@ class Study:
     """Called after each forest, or after each set of them."""
 
     def screen(self) -> dict[str, pd.DataFrame]:
-        return self._accuracies(self._histories()[0])
+        return self._accuracies(self._histories())
 
     def full(self) -> dict[str, pd.DataFrame]:
-        hits, forests = self._histories()
-        longest, tasks = self.plan.history[-1], self._tasks
-        rng = np.random.default_rng(self.plan.seed)
-        shuffled = self._examples([rng.permutation(each) for each in self._levels])
-        control = self._fit(shuffled, methodcaller("history", longest))
-        influence, conditions, contrasts = self._influence(forests, shuffled, control[1])
-
-        top = {longest: self._fit(tasks, methodcaller("history", longest), LEVELS - 1)[0]}
+        hits, longest, tasks = self._histories(), self.plan.history[-1], self._tasks
+        influence, conditions, contrasts = self._influence()
+        top = {longest: self._hits(methodcaller("history", longest), LEVELS - 1)}
         tables = self._accuracies(hits)
         steps = np.concatenate([task.test.step for task in tasks])
         correct = pd.DataFrame({"history": hits[longest], "copy": self._copied(HIGHEST_LOW)})
@@ -86,30 +79,28 @@ class Study:
     def _tasks(self) -> list[Task]:
         return self._examples(self._levels)
 
-    def _examples(self, levels: list[Levels]) -> list[Task]:
+    def _examples(self, levels: list[Levels], first: int = 0) -> list[Task]:
         """The same places every time."""
         plan, rng = self.plan, np.random.default_rng(self.plan.seed)
         if plan.as_published:
-            return whole_rows(levels, plan.lags, plan.cells, rng)
-        return neighbourhoods(levels, self.tested, plan.lags, plan.cells, rng)
+            return whole_rows(levels, plan.history[-1], plan.cells, rng)
+        return neighbourhoods(levels, self.tested, plan.history[-1], plan.cells, rng, first)
 
-    def _fit(
-        self, tasks: list[Task], features: Features, above: int = HIGHEST_LOW
-    ) -> tuple[Hits, list[Forest]]:
-        hits, forests = [], []
-        for train, test in tasks:
-            high, plan = train.level > above, self.plan
-            forests.append(Forest(features(train), high, trees=plan.trees, seed=plan.seed))
-            hits.append(forests[-1].predict(features(test)) == (test.level > above))
+    def _fit(self, train: Cells, features: Features, above: int = HIGHEST_LOW) -> Forest:
+        plan = self.plan
+        return Forest(features(train), train.level > above, trees=plan.trees, seed=plan.seed)
+
+    def _hits(self, features: Features, above: int = HIGHEST_LOW) -> Hits:
+        """Whether a forest is right about each test cell's level being over `above`."""
+        hits = [
+            self._fit(train, features, above).predict(features(test)) == (test.level > above)
+            for train, test in self._tasks
+        ]
         self.tick()
-        return np.concatenate(hits), forests
+        return np.concatenate(hits)
 
-    def _histories(self) -> tuple[dict[int, Hits], list[Forest]]:
-        """The hits for each p, and the forests for the greatest."""
-        hits = {}
-        for steps in self.plan.history:
-            hits[steps], forests = self._fit(self._tasks, methodcaller("history", steps))
-        return hits, forests
+    def _histories(self) -> dict[int, Hits]:
+        return {p: self._hits(methodcaller("history", p)) for p in self.plan.history}
 
     def _copied(self, above: int) -> Hits:
         tests = [task.test for task in self._tasks]
@@ -123,15 +114,15 @@ class Study:
             (test.level > above) == ((train.level > above).mean() > 0.5) for train, test in tasks
         ]
         baselines = {"majority": np.concatenate(usual), "copy": self._copied(above)}
-        baselines["position"] = self._fit(tasks, Cells.position, above)[0]
+        baselines["position"] = self._hits(Cells.position, above)
         if self.states:
-            baselines["states"] = self._fit(tasks, self.states.features, above)[0]
+            baselines["states"] = self._hits(self.states.features, above)
         return baselines
 
-    def _mean(self, values: NDArray[Any]) -> Estimate:
+    def _mean(self, values: NDArray[Any], tasks: list[Task] | None = None) -> Estimate:
         """Of a value for each test cell, or for as many of each task's first cells."""
-        each = len(values) // len(self._tasks)
-        indices = np.concatenate([task.test.index[:each] for task in self._tasks])
+        tasks = tasks or self._tasks
+        indices = np.concatenate([task.test.index[: len(values) // len(tasks)] for task in tasks])
         return mean_by(values, self.recordings[indices])
 
     def _table(self, hits: dict[int, Hits], baselines: dict[str, Hits]) -> pd.DataFrame:
@@ -150,34 +141,40 @@ class Study:
         differences = {pair: named[pair[0]].astype(np.int8) - named[pair[1]] for pair in pairs}
         return {"row": self._table(hits, baselines), "contrast": self._contrasts(differences)}
 
-    def _contrasts(self, differences: dict[tuple[str, str], NDArray[Any]]) -> pd.DataFrame:
-        rows = [(*pair, *self._mean(values)) for pair, values in differences.items()]
+    def _contrasts(
+        self, differences: dict[tuple[str, str], NDArray[Any]], tasks: list[Task] | None = None
+    ) -> pd.DataFrame:
+        rows = [(*pair, *self._mean(values, tasks)) for pair, values in differences.items()]
         return pd.DataFrame(rows, columns=["first", "second", "difference", "low", "high"])
 
-    def _influence(
-        self, forests: list[Forest], shuffled: list[Task], controls: list[Forest]
-    ) -> tuple[pd.DataFrame, NDArray[np.float64], pd.DataFrame]:
-        """The table by lag, each level's share of the conditions, and contrasts between lags."""
-        lags, width = self.plan.history[-1], self._tasks[0].train.past.shape[2]
-        columns: dict[str, Any] = {}
-        drops = []
-        sides = {"control_": (shuffled, controls), "": (self._tasks, forests)}
-        for prefix, (tasks, fitted) in sides.items():
-            nodes = pd.concat([forest.nodes() for forest in fitted]).query("left >= 0")
-            gains = np.bincount(nodes.feature // width, nodes.gain, lags)
-            drops.append(np.concatenate(list(map(self._drops, tasks, fitted)), axis=1))
+    def _influence(self) -> tuple[pd.DataFrame, NDArray[np.float64], pd.DataFrame]:
+        """The table by lag, each level's share of the conditions, and contrasts between lags.
+
+        Only rows with a full history count: zeros in place of missing rows would make distant
+        lags look weaker than near ones.
+        """
+        lags, rng = self.plan.history[-1], np.random.default_rng(self.plan.seed)
+        shuffled = [rng.permutation(each) for each in self._levels]
+        table, drops, splits = pd.DataFrame({"lag": np.arange(1, lags + 1)}), [], []
+        for prefix, levels in {"": self._levels, "control_": shuffled}.items():
+            tasks = self._examples(levels, first=lags)
+            forests = [self._fit(task.train, methodcaller("history", lags)) for task in tasks]
+            drops.append(np.concatenate(list(map(self._drops, tasks, forests)), axis=1))
             names = [f"{prefix}{name}" for name in ("permutation", "low", "high")]
-            columns |= dict(zip(names, np.transpose(list(map(self._mean, drops[-1]))), strict=True))
-            columns[f"{prefix}impurity"] = gains / max(gains.sum(), 1e-30)
-        levels = np.ceil(nodes.threshold.clip(1, LEVELS + 1)).astype(int)
-        levels[levels > LEVELS] = 1  # present against missing
-        conditions = np.bincount(levels, minlength=LEVELS + 1)[1:] / max(len(levels), 1)
-        net = drops[1] - drops[0]
+            table[names] = [self._mean(each, tasks) for each in drops[-1]]
+            splits.append(pd.concat([forest.nodes() for forest in forests]).query("left >= 0"))
+            width = tasks[0].train.past.shape[2]
+            gains = np.bincount(splits[-1].feature // width, splits[-1].gain, lags)
+            table[f"{prefix}impurity"] = gains / max(gains.sum(), 1e-30)
+            self.tick()
+
+        asked = np.ceil(splits[0].threshold.clip(1, LEVELS + 1)).astype(int)
+        asked[asked > LEVELS] = 1  # present against missing
+        conditions = np.bincount(asked, minlength=LEVELS + 1)[1:] / max(len(asked), 1)
+        net = drops[0] - drops[1]
         pairs = {*pairwise(range(lags)), (0, lags - 1)} if lags > 1 else set()
         differences = {(f"lag {a + 1}", f"lag {b + 1}"): net[a] - net[b] for a, b in sorted(pairs)}
-        order = sorted(columns, key=lambda name: name.startswith("control_"))
-        table = pd.DataFrame({"lag": np.arange(1, lags + 1)} | {n: columns[n] for n in order})
-        return table, conditions, self._contrasts(differences)
+        return table, conditions, self._contrasts(differences, tasks)
 
     def _drops(self, task: Task, forest: Forest) -> NDArray[np.int8]:
         """[lag, cell]: the hits that are lost when a whole lag comes from another cell."""

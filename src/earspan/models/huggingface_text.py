@@ -92,7 +92,7 @@ def _generate(parts: Parts, utterances: list[Tensor], length: int) -> list[list[
 
 
 def _attend(parts: Parts, length: int, samples: Tensor, text: str | None) -> list[Attention]:
-    """A step for each token of the text, at which that token is the decoder's input."""
+    """A step for each token of the text, the one at which the decoder writes it."""
     network, tokenizer = parts.network, parts.tokenizer()
     if text is None:
         tokens = [
@@ -112,7 +112,7 @@ def _attend(parts: Parts, length: int, samples: Tensor, text: str | None) -> lis
     states: list[Tensor] = []
 
     def keep(module: Any, inputs: Any, output: Tensor) -> None:
-        states.append(inputs[0][0, len(prompt) :])
+        states.append(inputs[0][0, len(prompt) - 1 : -1])
 
     decoder = network.get_decoder()
     with ExitStack() as hooks, Capture(weights.append):
@@ -122,7 +122,7 @@ def _attend(parts: Parts, length: int, samples: Tensor, text: str | None) -> lis
         decoder(input_ids=ids, encoder_hidden_states=encoded[0], use_cache=False)
     heard = encoded[0][0, :real]
     crossing = zip(weights[1::2], states, strict=True)  # each layer attends to itself first
-    return [Attention(each[:, len(prompt) :, :real], state, heard) for each, state in crossing]
+    return [Attention(each[:, len(prompt) - 1 : -1, :real], state, heard) for each, state in crossing]
 
 
 def _multilingual(parts: Parts) -> bool:

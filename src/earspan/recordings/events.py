@@ -44,7 +44,7 @@ def read_events(path: Path) -> tuple[list[Pair], float]:
         crossfades.add(crossfade)
 
     orders: dict[Any, dict[str, Any]] = defaultdict(dict)
-    for stem, events in sequences.items():
+    for stem, events in sorted(sequences.items()):
         onsets, durations, segments = np.transpose(sorted(events))
         duration = onsets[-1] / max(len(onsets) - 1, 1)
         regular = np.allclose(onsets, duration * np.arange(len(onsets)), 0, 2 * ROUNDING)
