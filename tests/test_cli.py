@@ -1,6 +1,7 @@
 """The command, run as a user runs it."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -11,9 +12,11 @@ import pandas as pd
 import pytest
 import soundfile
 from known import RATE, boxcar_window, white_noise
+from typer.testing import CliRunner
 
 import earspan
 from earspan import EarspanError
+from earspan.cli.app import app
 
 MODELS = """
 import torch, earspan
@@ -46,6 +49,14 @@ def folder(tmp_path, monkeypatch):
 
 def run(*command):
     return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=300)
+
+
+def torchrun():
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    return [*command, "--master-addr=127.0.0.1", f"--master-port={port}", "-m", "earspan"]
 
 
 def test_windows_fills_its_folder_once():
@@ -81,12 +92,7 @@ def test_a_killed_run_resumes_and_two_processes_agree_with_one():
     assert not Path("killed/result.nc").exists()
     assert "differ: seed" in run(*EARSPAN, *job, "killed", "--seed", "1").stderr
 
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        port = spare.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "earspan"]
-    shared = run(*torchrun, *job, "killed")
+    shared = run(*torchrun(), *job, "killed")
     assert shared.returncode == 0, shared.stderr
     assert shared.stdout.count("The report is") == 1
     whole, killed = (earspan.load_result(name) for name in ("whole", "killed"))
@@ -123,3 +129,49 @@ def test_a_module_in_a_file_can_be_loaded_untrained():
 def test_a_mistyped_model_is_named(source, message):
     with pytest.raises(EarspanError, match=message):
         earspan.load_model(source)
+
+
+def test_two_processes_train_one_recogniser_that_the_command_scores():
+    Path("my speech é").mkdir()
+    for index, text in enumerate(["ab", "ba", "aa b", "b"]):
+        soundfile.write(f"my speech é/{index}.WAV", white_noise(0.5, 16_000, index) / 10, 16_000)
+        Path(f"my speech é/{index}.TXT").write_text(f"{text}\r\n", "utf-16")
+    for litter in (".DS_Store", "._0.WAV", "._0.TXT"):
+        Path("my speech é", litter).write_bytes(b"\0\5\x16\7")
+    job = ["train", "bilstm-small", "my speech é", "--epochs", "2", "--out", "model"]
+    done = run(*torchrun(), *job)
+    assert done.stdout.count("model is now a model") == 1, done.stderr
+    assert "Note" not in done.stderr
+    run(*EARSPAN, "evaluate", "model", "my speech é", "--out", "scores")
+    scores = pd.read_csv("scores/scores.csv")
+    assert scores.utterances.tolist() == [4]
+    assert scores[["wer", "cer", "per"]].notna().to_numpy().tolist() == [[True, True, False]]
+
+
+def test_ctrl_c_gives_one_line_and_keeps_the_checkpoint():
+    job = [*EARSPAN, *WINDOWS, "--precision", "0.003", "--no-progress", "--out", "run"]
+    with subprocess.Popen(job, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not list(Path().glob("run/*/checkpoint.safetensors")):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read() == "Stopped. `windows` and `train` resume if run again.\n"
+    assert list(Path().glob("run/*/checkpoint.safetensors"))
+
+
+@pytest.mark.parametrize("command", ["windows", "attention", "context", "evaluate"])
+def test_an_unwritable_folder_is_found_before_the_model_is_loaded(command):
+    arguments = [command, "missing.py:model", "noise.wav", "--out", "noise.wav/run"]
+    with pytest.raises(EarspanError, match="Cannot write"):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def test_a_model_that_runs_out_of_memory_is_named():
+    model = earspan.wrap(lambda samples: samples.new_empty(2**50), name="greedy")
+    with pytest.raises(EarspanError, match="greedy ran out of memory"):
+        earspan.measure_context(model, "noise.wav")
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "joblib", None)
+    with pytest.raises(EarspanError, match=r"pip install '.\[align\]'"):
+        earspan.align_corpus("noise.wav", "out")

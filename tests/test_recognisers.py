@@ -119,6 +119,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(timit, tmp_path, monkeyp
     assert pd.read_csv(tmp_path / "cut" / "history.csv").epoch.tolist() == [1, 2, 3]
 
     with pytest.raises(EarspanError, match="already holds 3 epochs"):
+        train("bilstm-small", timit, tmp_path / "cut", epochs=2, **options)
+    with pytest.warns(earspan.EarspanWarning, match="already holds"):
         train("bilstm-small", timit, tmp_path / "cut", **options)
     (tmp_path / "cut" / "resume.ckpt").write_bytes(b"cut short")
     with pytest.raises(EarspanError, match="missing or damaged"):

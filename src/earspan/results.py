@@ -28,6 +28,8 @@ LIBRARIES = ("torch", "transformers", "numpy", "scipy", "soundfile", "soxr", "xa
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(ABC):
+    """Every result has `to_dataframe()`, `summary()`, `plot()` and `dataset`, and these."""
+
     dataset: xr.Dataset
 
     kind: ClassVar[str]

@@ -122,7 +122,9 @@ def _attend(parts: Parts, length: int, samples: Tensor, text: str | None) -> lis
         decoder(input_ids=ids, encoder_hidden_states=encoded[0], use_cache=False)
     heard = encoded[0][0, :real]
     crossing = zip(weights[1::2], states, strict=True)  # each layer attends to itself first
-    return [Attention(each[:, len(prompt) - 1 : -1, :real], state, heard) for each, state in crossing]
+    return [
+        Attention(each[:, len(prompt) - 1 : -1, :real], state, heard) for each, state in crossing
+    ]
 
 
 def _multilingual(parts: Parts) -> bool:

@@ -45,7 +45,8 @@ def train(
 ) -> Model:
     """Train one of the papers' recognisers, and give the model after its last epoch.
 
-    The same call resumes an interrupted run. Settings left at None are the preset's.
+    The same call resumes an interrupted run, and leaves a finished one alone.
+    Settings left at None are the preset's.
 
     Args:
         preset: deepspeech2, bilstm, quartznet or encoder-decoder, each also with "-small".
@@ -87,7 +88,9 @@ def train(
     configuration = _configuration(preset, utterances)
     resuming = processes.first(own[0].exists() and not overwrite)
     if resuming:
-        _check_resumable(configuration, own[1], settings.epochs)
+        if processes.first(_is_finished(configuration, own[1], settings.epochs)):
+            warnings.warn(f"{folder} already holds these epochs.", EarspanWarning, stacklevel=2)
+            return load_model(folder)
     elif processes.rank == 0:
         for file in [*checkpoints.list_epochs(folder), *own]:
             file.unlink(missing_ok=True)
@@ -125,7 +128,8 @@ def _configuration(name: str, utterances: Utterances) -> dict[str, Any]:
     return checkpoints.configuration_of(utterances.preset.blueprint, training)
 
 
-def _check_resumable(configuration: dict[str, Any], resume: Path, epochs: int) -> None:
+def _is_finished(configuration: dict[str, Any], resume: Path, epochs: int) -> bool:
+    """Refuses a folder that can be neither kept nor continued."""
     folder = resume.parent
     afresh = "start afresh with --overwrite (overwrite=True in Python)"
     ours, theirs = (
@@ -138,10 +142,11 @@ def _check_resumable(configuration: dict[str, Any], resume: Path, epochs: int) -
             f"folder, or {afresh}."
         )
     last = max((int(file.stem[6:]) for file in checkpoints.list_epochs(folder)), default=0)
-    if last >= epochs:
+    if last > epochs:
         raise EarspanError(f"{folder} already holds {last} epochs. Ask for more, or {afresh}.")
-    if (last > 1 or resume.exists()) and not zipfile.is_zipfile(resume):
+    if last < epochs and (last > 1 or resume.exists()) and not zipfile.is_zipfile(resume):
         raise EarspanError(
             f"{resume} is missing or damaged, so the run cannot go on. Its epochs still load. "
             f"Choose another folder, or {afresh}."
         )
+    return last == epochs

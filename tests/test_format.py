@@ -1,0 +1,51 @@
+"""Files of format 1, which every version must open. They are never written again."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from known import boxcars, measure
+
+import earspan
+
+FILES = Path(__file__).parent / "format1"
+
+
+def test_windows_open_whole_and_gain_their_reach():
+    stored = pd.read_csv(FILES / "windows.csv")
+    table = earspan.load_result(FILES / "windows.nc").to_dataframe()
+    pd.testing.assert_frame_equal(table[list(stored)], stored, check_dtype=False, rtol=1e-5)
+    assert table.future_ms.median() == pytest.approx(60 - 12.25, abs=10)
+
+
+@pytest.mark.parametrize("file", sorted(FILES.glob("*.nc")), ids=lambda file: file.stem)
+def test_every_kind_of_result_opens_saves_and_shows(file, tmp_path):
+    result = earspan.load_result(file)
+    assert result.kind == file.stem
+    result.save(tmp_path)
+    assert repr(earspan.load_result(tmp_path)) == repr(result)
+    assert "<table" in result._repr_html_()
+    pdf, svg, *_ = earspan.write_figures(result, tmp_path)
+    assert pdf.read_bytes().startswith(b"%PDF")
+    assert "<svg" in svg.read_text(encoding="utf-8")
+
+
+def test_an_unfinished_run_goes_on(tmp_path):
+    model, options = (
+        boxcars(0.2, units=2, ahead=60),
+        {"durations": [0.1, 0.2, 0.5], "precision": 0.02},
+    )
+    folder = shutil.copytree(FILES / "checkpoint", tmp_path / "checkpoint")
+    resumed, fresh = measure(model, checkpoint=folder, **options), measure(model, **options)
+    assert resumed.dataset.fed_seconds < fresh.dataset.fed_seconds
+    pd.testing.assert_frame_equal(resumed.to_dataframe(), fresh.to_dataframe(), rtol=1e-3)
+
+
+def test_a_recogniser_gives_what_it_gave():
+    samples = torch.sin(torch.arange(3200.0) ** 2 / 4000)[None]
+    with torch.no_grad():
+        found = earspan.load_model(FILES / "recogniser").module(samples)[0]
+    stored = pd.read_csv(FILES / "recogniser" / "output.csv").to_numpy("f")
+    torch.testing.assert_close(found, torch.tensor(stored), atol=1e-3, rtol=0)
