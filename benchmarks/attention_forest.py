@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import earspan
 from earspan.attention.examples import held_out, neighbourhoods
-from earspan.attention.levels import deciles, levels_of, over_uniform
+from earspan.attention.levels import comparable, deciles, levels_of
 from earspan.models.kernels import running
 
 model, corpus = earspan.load_model("openai/whisper-tiny"), earspan.load_corpus(sys.argv[1:])
@@ -32,10 +32,8 @@ print(f"{sum(each.size for each in matrices):,} cells in {len(matrices)} utteran
 print(f"earspan: {time.perf_counter() - began:.1f} s, {accuracy:.2%} at p = 4", flush=True)
 
 rng, numbers = np.random.default_rng(0), np.arange(len(matrices))
-tested, scaled = (
-    np.isin(numbers, held_out(numbers, np.random.default_rng(0))),
-    over_uniform(matrices),
-)
+tested = np.isin(numbers, held_out(numbers, np.random.default_rng(0)))
+scaled, _ = comparable(matrices, numbers[~tested].tolist())
 edges = deciles([scaled[index] for index in numbers[~tested]], rng)
 ((train, test),) = neighbourhoods(
     [levels_of(each, edges) for each in scaled], tested, 8, 10**9, rng

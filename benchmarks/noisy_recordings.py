@@ -54,36 +54,35 @@ def published(events, responses):
 
 
 def main(audio):
-    rows, truth = [], np.geomspace(0.03, 0.5, 50)
+    rows, truth, levels = [], np.geomspace(0.03, 0.5, 50), [0.4, 0.1, 0.05, 0]
     for seed in range(4):
         with tempfile.TemporaryDirectory() as folder:
-            events, rng = (
-                earspan.write_stimuli(audio, folder, seed=seed),
-                np.random.default_rng(seed),
-            )
+            events = earspan.write_stimuli(audio, folder, seed=seed)
+            rng = np.random.default_rng(seed)
             clean = heard(events, truth, rng.integers(1, 6, 50), rng.uniform(0, 0.15, 50))
-            for retest in (0.4, 0.1, 0.05, 0):
-                responses = noisy(clean, retest, rng)
-                table = earspan.fit_recordings(
-                    events, responses, rate=100, progress=False
-                ).to_dataframe()
-                theirs = published(events, responses) / truth - 1
-                covered = (table.width_low_ms <= 1000 * truth) & (
-                    1000 * truth <= table.width_high_ms
-                )
-                ours = {"earspan": table.width_ms / 1000 / truth - 1, "published": theirs}
-                checks = {"covered": covered, "significant": table.p <= 0.05}
-                rows.append(pd.DataFrame({"retest": retest} | ours | checks))
+            each = [noisy(clean, retest, rng) for retest in levels]
+            responses = {stem: np.concatenate([x[stem] for x in each], 2) for stem in clean}
+            began = time.perf_counter()
+            table = earspan.fit_recordings(events, responses, rate=100, progress=False).table()
+            print(f"200 channels: {time.perf_counter() - began:.1f} s")
             if seed == 0:
-                many = {stem: np.tile(each, 4) for stem, each in noisy(clean, 0.1, rng).items()}
-                for resamples in ({"resamples": 0}, {}):
-                    began = time.perf_counter()
-                    earspan.fit_recordings(events, many, rate=100, progress=False, **resamples)
-                    print(f"200 channels, {resamples}: {time.perf_counter() - began:.1f} s")
+                began = time.perf_counter()
+                earspan.fit_recordings(events, responses, rate=100, resamples=0)
+                print(f"The grid alone: {time.perf_counter() - began:.1f} s")
+            true = 1000 * np.tile(truth, 4)
+            columns = {
+                "retest": np.repeat(levels, 50),
+                "earspan": table.width_ms / true - 1,
+                "published": 1000 * published(events, responses) / true - 1,
+                "covered": (table.width_low_ms <= true) & (true <= table.width_high_ms),
+                "significant": table.p <= 0.05,
+                "ok": table.status == "ok",
+            }
+            rows.append(pd.DataFrame(columns))
     groups = pd.concat(rows).groupby("retest")
     print("Median absolute error", groups[["earspan", "published"]].agg(lambda e: e.abs().median()))
     print("Median error", groups[["earspan", "published"]].median(), sep="\n")
-    print(groups[["covered", "significant"]].mean())
+    print(groups[["covered", "significant", "ok"]].mean())
 
 
 if __name__ == "__main__":

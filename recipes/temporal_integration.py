@@ -19,6 +19,11 @@ parser.add_argument("--appendix", action="store_true", help="Add the controls of
 parser.add_argument("--epochs", type=int, help="By default the presets'.")
 given = parser.parse_args()
 out, size = given.out, "-small" if given.small else ""
+record, arguments = out / "arguments.txt", str(vars(given) | {"appendix": None})
+if record.exists() and record.read_text() != arguments:
+    parser.error(f"{out} holds steps from other arguments: {record.read_text()}")
+out.mkdir(parents=True, exist_ok=True)
+record.write_text(arguments)
 
 
 def step(name, make):
@@ -53,7 +58,7 @@ if not (given.alignments or (out / "figure-1").exists()):
 step("figure-1", lambda: earspan.measure_durations(given.test, alignments=alignments))
 
 epochs = {family: trained(family) for family in ("deepspeech2", "bilstm", "quartznet")}
-first, last = epochs["deepspeech2"][0], epochs["deepspeech2"][-1]
+first, last = epochs["deepspeech2"][0].with_stem("epoch-0000"), epochs["deepspeech2"][-1]
 step("error-rates", lambda: earspan.evaluate(last, given.test, stretch=[0.8, 1.2]))
 runs = {"untrained": windows("untrained", first), "trained": windows("figures-2-and-4", last)}
 step("figures-3-and-4", lambda: earspan.compare(runs))
@@ -62,7 +67,7 @@ step("figures-3-and-4", lambda: earspan.compare(runs))
 speech = [each.source for each in earspan.load_corpus(given.test).recordings]
 speech = speech[:: -(-len(speech) // 50)] if given.small else speech
 scores = {
-    family: step(f"epochs-{family}", lambda each=each: earspan.evaluate(each[1:], speech))
+    family: step(f"epochs-{family}", lambda each=each: earspan.evaluate(each, speech))
     for family, each in epochs.items()
 }
 weakest = max(each.to_dataframe().cer.min() for each in scores.values())

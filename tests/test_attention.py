@@ -53,7 +53,7 @@ def test_accuracy_jumps_and_influence_peaks_at_the_planted_lag(third):
     assert influence.permutation[3] > 0.3 > 0.02 > influence.permutation.drop(3).abs().max()
     assert third.summary().steps_that_matter.item() == 3
     assert third.rules().rule.str.contains("3 steps back, same frame").all()
-    assert third.rules().precision.min() > 0.7
+    assert third.rules().precision[:2].min() > 0.9  # the two tails
     assert third.claims().verdict.tolist()[::2] == ["not tested", "does not hold"]
 
 
@@ -71,6 +71,23 @@ def test_independent_rows_are_at_chance_whatever_their_lengths(shares):
     assert result.influence().permutation.abs().max() < 0.02
     assert "holds" not in set(result.claims().verdict)
     np.testing.assert_allclose(result.top_level().accuracy[:2], 0.9, atol=0.015)
+
+
+def test_rows_cut_from_a_longer_softmax_or_under_a_causal_mask_are_at_chance():
+    rng = np.random.default_rng(0)
+    cut = [rng.dirichlet(np.ones(400), 15)[:, :frames] for frames in range(30, 390, 6)]
+    causal = [np.tril(rng.random((40, 40))) for _ in range(60)]
+    for source in (cut, causal):
+        result = explain(source, history=2)
+        np.testing.assert_allclose(result.to_dataframe().accuracy, 0.5, atol=0.025)
+        assert result.summary().shuffled.item() == pytest.approx(0.5, abs=0.025)
+
+
+def test_the_layers_that_transformers_gives_stay_layers():
+    rng = np.random.default_rng(0)
+    outputs = [tuple(rng.random((3, 1, 2, 20, 30))) for _ in range(6)]
+    result = explain(outputs, history=1, cells=1000, heads=(2, 1), screen=False)
+    assert (result.studied, result.dataset.utterances) == ([(2, 1)], 6)
 
 
 def test_many_zeros_do_not_break_the_levels():
@@ -129,7 +146,8 @@ def test_a_result_is_saved_whole_and_reported(third, tmp_path):
         (matrices(count=3), "needs at least 5"),
         ([each.T for each in matrices(count=6)], "Transpose"),
         ([np.stack([each, each]) for each in matrices(count=6)], "mean over heads"),
-        ([np.array([[np.nan, 1.0], [1, 1]])] * 6, "NaN"),
+        ([np.array([[np.inf, 1.0], [1, 1]])] * 6, "infinite"),
+        ((np.ones((1, 2, 9, 9)),) * 6, "layers of one utterance"),
         ([np.ones(9)] * 6, "must be numbers as"),
         (7, "a list of arrays"),
     ],

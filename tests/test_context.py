@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import soundfile
 import torch
-from known import RATE, boxcars, measure, position_code, white_noise
+from known import RATE, boxcars, filters, measure, position_code, white_noise
 
 import earspan
 from earspan import EarspanError
@@ -72,8 +72,8 @@ def test_the_change_is_the_root_of_the_share_that_was_cut():
 
 @pytest.mark.parametrize("wrap", [{}, {"block": 12}])
 def test_cutting_moves_no_position(wrap):
-    filters = boxcar(300, 100)
-    result = context(lambda x: position_code(filters(x)), wrap)
+    plain = boxcar(300, 100)
+    result = context(lambda x: position_code(plain(x)), wrap)
     assert result.dataset.past == "silence"
     assert result.recommendation == (100, 300)
 
@@ -96,8 +96,25 @@ def test_whole_input_normalisation_is_named_where_it_first_shows(scale):
 
     result = context(layers)
     assert result.whole_input_layer == "normalised"
+    assert result.dataset.together[0] <= 0.1
     assert result.summary().whole_input.tolist() == [False, True]
     assert "from 'normalised' on, so it cannot stream exactly" in result.finding()
+
+
+@pytest.mark.parametrize("chunk", [160, 500])
+def test_a_model_that_works_in_chunks_needs_a_chunk_on_each_side(chunk):
+    def chunked(x):
+        sums = torch.nn.functional.pad(x, (0, -x.shape[1] % chunk)).unflatten(1, (-1, chunk)).sum(2)
+        return sums.repeat_interleave(chunk // 20, 1)[:, : x.shape[1] // 20, None]
+
+    result = context(chunked, excerpts=96, tolerance=0.02)
+    assert result.dataset.past == "silence"
+    np.testing.assert_allclose(result.recommendation, chunk, atol=40)
+
+
+def test_a_long_memory_is_no_position():
+    decay = np.exp(-np.arange(6000) / 1500)
+    assert context(filters(decay, units=4, hop=40), excerpts=8).dataset.past == "drop"
 
 
 def test_an_endless_past_can_still_stream():

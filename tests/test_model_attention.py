@@ -67,13 +67,13 @@ class Encoder(nn.Module):
         self.layer = nn.TransformerEncoderLayer(20, 2, 8, batch_first=True)
 
     def forward(self, samples):
-        return self.layer(samples.unfold(1, 20, 500))
+        return self.layer(samples.unfold(1, 20, 250))
 
 
 def test_a_wrapped_transformer_is_studied_and_long_audio_is_heard_in_parts():
     model = earspan.wrap(Encoder(), 1000)
     result = earspan.explain_attention(
-        model, white_noise(400), sample_rate=1000, history=1, cells=1000, progress=False
+        model, white_noise(200), sample_rate=1000, history=1, cells=1000, progress=False
     )
     assert result.studied == [(0, 0), (0, 1)]
     assert result.dataset.utterances == 10

@@ -110,11 +110,13 @@ def test_an_interrupted_run_resumes_to_the_same_weights(timit, tmp_path, monkeyp
         patch.setattr(loop.Trainee, "training_step", interrupted)
         with pytest.raises(KeyboardInterrupt):
             train("bilstm-small", timit, tmp_path / "cut", **options)
+    with pytest.raises(EarspanError, match="has done 1 of its 3 epochs"):
+        earspan.load_model(tmp_path / "cut")
     with pytest.raises(EarspanError, match="differs in: seed"):
         train("bilstm-small", timit, tmp_path / "cut", seed=1, **options)
     train("bilstm-small", timit, tmp_path / "cut", **options)
     whole, cut = (earspan.list_epochs(tmp_path / name) for name in ("whole", "cut"))
-    assert len(cut) == 4
+    assert len(cut) == 3
     torch.testing.assert_close(load_file(cut[-1]), load_file(whole[-1]))
     assert pd.read_csv(tmp_path / "cut" / "history.csv").epoch.tolist() == [1, 2, 3]
 
@@ -133,7 +135,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(timit, tmp_path, monkeyp
 def test_a_trained_folder_is_a_model_whose_epochs_can_be_picked(timit, tmp_path):
     model = train("encoder-decoder-small", timit, tmp_path, epochs=25, augment=0)
     assert model.recogniser.phones == ("ao", "h#", "ix", "q")
-    epochs = earspan.list_epochs(tmp_path)[::25]
+    epochs = [tmp_path / "epoch-0000.safetensors", earspan.list_epochs(tmp_path)[-1]]
     scores = earspan.evaluate(epochs, timit, stretch=1.2, progress=False)
     table = scores.to_dataframe()
     assert table.stretch.tolist() == [1, 1.2, 1, 1.2]
@@ -151,6 +153,14 @@ def test_a_trained_folder_is_a_model_whose_epochs_can_be_picked(timit, tmp_path)
         earspan.load_model(tmp_path, untrained=True).checksum()
         == earspan.load_model(epochs[0]).checksum()
     )
+
+
+def test_training_deletes_no_checkpoint_unasked(timit, tmp_path):
+    (tmp_path / "epoch-0007.safetensors").write_text("precious")
+    with pytest.raises(EarspanError, match="already exists"):
+        train("bilstm-small", timit, tmp_path)
+    with pytest.raises(EarspanError, match="recogniser of text"):
+        train("bilstm-small", timit, tmp_path / "other", dictionary="words.dict")
 
 
 def test_a_recogniser_of_words_has_the_papers_layers(timit, tmp_path):
@@ -190,15 +200,16 @@ def test_augmentation_adds_a_tail_a_gap_and_noise_at_the_stated_level():
 def test_errors_are_counted_as_by_hand():
     assert errors("The cat sat.", "the, bat sat down") == {"wer": (2, 3), "cer": (6, 11)}
     assert errors("a b", "") == {"wer": (2, 2), "cer": (3, 3)}
-    assert (len(TIMIT.split()), len(set(folded(TIMIT)))) == (61, 39)
+    assert (len(TIMIT.split()), len(set(folded(TIMIT.split())))) == (61, 39)
     assert errors("h# ao zh q", "pau aa sh", ("pau", "aa")) == {"per": (0, 3)}
     assert errors("aa sh", "h# ao s", ("h#", "ao")) == {"per": (1, 2)}
+    assert errors("q i zh S", "i sh s", ("i", "q")) == {"per": (3, 4)}  # no ARPAbet: no folding
 
 
 def test_phones_come_from_a_dictionary_as_people_write_it(timit, tmp_path):
     file = tmp_path / "words.dict"
     file.write_text(";;; a comment\r\nABC  EY1 B\r\nabc(2) X\r\ncab\t0.9\t0.1\tK AE1 B # taxi\r\n")
-    assert read_dictionary(file)["cab"] == ["k", "ae", "b"]
+    assert read_dictionary(file)["cab"] == ["K", "AE1", "B"]
     spoken = references(earspan.load_corpus(timit), phones=True, dictionary=file)
     assert spoken.said == {0: "ey b", 1: "k ae b"}
     assert "'bca' is not in the dictionary" in spoken.notes()[0]

@@ -49,9 +49,10 @@ def fitted(events, clean):
     rng = np.random.default_rng(0)
     responses = {}
     for stem, each in noisy(clean, 0.5, rng).items():
-        others = rng.standard_normal((*each.shape[:2], 21)) * (np.arange(21) < 20)
+        others = rng.standard_normal((*each.shape[:2], 21)) * (np.arange(21) < 20) + 3.7
         responses[stem] = 1e-13 * np.concatenate([each, others], 2)
         responses[stem][rng.integers(4), 500:900] = np.nan
+    responses["segments_0300ms_order2"][..., 9] = np.nan
     responses[stem] = [responses[stem][0], None, responses[stem][2][:-50]]
     groups = ["early"] * 6 + ["late"] * 6 + ["deaf"] * 21
     return earspan.fit_recordings(
@@ -82,8 +83,9 @@ def test_widths_and_centres_are_recovered_through_artefacts_and_lost_repetitions
     table = fitted.to_dataframe()[:12]
     assert set(table.status) == {"ok"}
     assert np.median(np.abs(table.width_ms / 1000 / WIDTHS - 1)) < 0.08
+    assert table.width_ms[9] == pytest.approx(1000 * WIDTHS[9], rel=0.15)  # it lost a sequence
     centres = 1000 * windows(WIDTHS, SHAPES, DELAYS).median()
-    np.testing.assert_allclose(table.center_ms, centres, atol=20)
+    np.testing.assert_allclose(table.center_ms.drop(9), np.delete(centres, 9), atol=20)
     assert ((table.center_low_ms - 3 < centres) & (centres < table.center_high_ms + 3)).mean() > 0.7
     np.testing.assert_allclose(table.ceiling, 0.5, atol=0.12)
 

@@ -140,7 +140,8 @@ def _violin(
         heights = np.exp(levels) if bounds else levels
         axes.fill_betweenx(heights, place - half, place + half, color=colour, alpha=0.7, lw=0)
     else:
-        axes.plot(np.full(len(finite), place), finite, ".", color=colour)
+        points = np.unique(finite)[:10]
+        axes.plot(np.full(len(points), place), points, ".", color=colour)
     if np.isfinite(middle := median(values)):
         axes.hlines(middle, place - width / 2.2, place + width / 2.2, color="black", lw=1.3)
     for bound, side, mark in zip(bounds or (), (-np.inf, np.inf), ("▼\n{}", "{}\n▲"), strict=False):

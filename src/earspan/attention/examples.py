@@ -16,7 +16,7 @@ Indices = NDArray[np.int64]
 NEIGHBOURS = 5
 HELD_OUT = 0.2
 COLUMNS = 12  # of the published grid, each with a forest of its own
-GRID_VALUES = 2**29
+GRID_VALUES, FEWEST_ROWS = 2**29, 300
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,13 @@ def held_out(recordings: Indices, rng: np.random.Generator) -> Indices:
     return each[: max(round(HELD_OUT * len(each)), 2)]
 
 
+def shuffled_rows(levels: Levels, rng: np.random.Generator) -> Levels:
+    """The rows in a random order. A mask stays in place, and what it left takes random levels."""
+    moved = rng.permutation(levels)
+    moved[moved == 0] = rng.choice(levels[levels > 0], np.count_nonzero(moved == 0))
+    return moved * (levels > 0)
+
+
 def neighbourhoods(
     levels: list[Levels],
     tested: NDArray[np.bool_],
@@ -77,13 +84,16 @@ def neighbourhoods(
     for each, start, end in zip(levels, starts, ends, strict=True):
         flat[start:end].reshape(len(each), -1)[:, :-NEIGHBOURS] = each
     around = sliding_window_view(flat, 2 * NEIGHBOURS + 1)
+    real = np.count_nonzero(flat) / sizes.prod(1).sum()
 
     def draw(part: NDArray[np.bool_]) -> Cells:
         counts = (sizes[:, 0] - first).clip(min=0) * sizes[:, 1] * part
-        drawn = rng.choice(counts.sum(), min(most, counts.sum()), replace=False)
+        drawn = rng.choice(counts.sum(), min(int(most / real), counts.sum()), replace=False)
         index = counts.cumsum().searchsorted(drawn, side="right")
         step, frame = np.divmod(drawn - (counts.cumsum() - counts)[index], sizes[index, 1])
         places = starts[index] + (step + first) * strides[index] + frame
+        unmasked = np.flatnonzero(flat[places])[:most]
+        index, step, frame, places = (each[unmasked] for each in (index, step, frame, places))
         before = places[:, None] - np.arange(1, lags + 1) * strides[index, None] - NEIGHBOURS
         level = flat[places]
         return Cells(around[before], NEIGHBOURS, level, index, step + first, frame, sizes[index])
@@ -110,7 +120,7 @@ def whole_rows(levels: list[Levels], lags: int, most: int, rng: np.random.Genera
     rows = rng.permutation(len(levels) * steps)
 
     def draw(part: Indices) -> list[Cells]:
-        index, step = np.divmod(part[: max(most // len(columns), 1)], steps)
+        index, step = np.divmod(part[: most // len(columns)], steps)
         past = grid[index[:, None], step[:, None] + lags - np.arange(1, lags + 1)]
         return [
             Cells(past, at, grid[index, step + lags, at], index, step, 0 * step + at, sizes[index])
@@ -118,4 +128,9 @@ def whole_rows(levels: list[Levels], lags: int, most: int, rng: np.random.Genera
         ]
 
     test, train = np.split(rows, [round(HELD_OUT * len(rows))])
+    if (each_has := min(len(train), most // len(columns))) < FEWEST_ROWS:
+        raise EarspanError(
+            f"The published protocol would train each column's forest on {each_has} rows, too few "
+            "for a tree to split. Give more utterances or more cells."
+        )
     return list(map(Task, draw(train), draw(test)))

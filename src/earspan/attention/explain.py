@@ -14,8 +14,7 @@ import torch
 
 from earspan.attention.examples import held_out
 from earspan.attention.forest import TREES
-from earspan.attention.levels import entropy, monotonicity
-from earspan.attention.listening import listen
+from earspan.attention.listening import Listener
 from earspan.attention.maps import FEWEST_RECORDINGS, Head, Maps, Matrix
 from earspan.attention.matrices import add_matrices
 from earspan.attention.result import AttentionResult
@@ -84,7 +83,7 @@ def explain_attention(
     if not (screen or asked):
         raise EarspanError("Without the screen, name the heads to study.")
 
-    with closing(Maps(asked)) as maps:
+    with closing(Maps(asked, others=screen)) as maps:
         facts = {"model": "the given matrices", "audio": "", "attention": "attention"}
         if audio is None and not isinstance(model, Model):
             if best is not None:
@@ -93,22 +92,18 @@ def explain_attention(
         else:
             check_model(model)
             corpus = load_corpus(audio, alignments=alignments, sample_rate=sample_rate)
-            with progress_bar("Listening", show=progress) as report:
-                kind, notes = listen(
-                    *(maps, model, corpus, choose_device(model, device), report),
-                    best=best,
-                    decode=decode,
-                    dictionary=dictionary,
-                    seed=seed,
-                )
+            listener = Listener(model, corpus, choose_device(model, device), dictionary, progress)
+            kind = listener.fill(maps, best=best, decode=decode, seed=seed)
+            notes = listener.notes
             facts = {"model": model.name, "audio": corpus.name, "attention": kind}
         with progress_bar("Growing trees", show=progress) as report:
-            tables, examples, counts = _study(maps, plan, asked, screen, notes, report)
+            tables, examples, counts = _study(maps, plan, asked, notes, report)
 
     if as_published:
         notes.append(
             "This is the published protocol. Padding counts as correct answers and rows of one "
-            "utterance fall on both sides of the split, so accuracies are inflated."
+            "utterance fall on both sides of the split, so accuracies are inflated. The "
+            "baselines are by column too, and the rules are those of the most balanced column."
         )
     settings = json.dumps(asdict(plan) | {"best": best and int(best)})
     facts |= counts | {"settings": settings}
@@ -132,22 +127,21 @@ def _study(
     maps: Maps,
     plan: Plan,
     asked: list[Head],
-    screen: bool,
     notes: list[str],
     report: Callable[[float, float], None],
 ) -> tuple[dict[str, pd.DataFrame], dict[str, Any], dict[str, Any]]:
     """The tables by name, the example maps, and how many utterances there were."""
     recordings = np.array(maps.recordings)
-    usable = np.array([steps > plan.history[-1] for steps in maps.steps], bool)
-    if len(set(recordings[usable])) < FEWEST_RECORDINGS:
+    usable = np.array(maps.steps) > plan.history[-1]
+    if (count := len(set(recordings[usable]))) < FEWEST_RECORDINGS:
         raise EarspanError(
-            f"A split by utterance needs at least {FEWEST_RECORDINGS} with more than {plan.history[-1]} "
-            f"steps, and {len(set(recordings[usable]))} of {len(recordings)} have that many. Give "
+            f"A split by utterance needs at least {FEWEST_RECORDINGS} with more than "
+            f"{plan.history[-1]} steps, and {count} of {len(recordings)} have that many. Give "
             f"more utterances, or a shorter history. {' '.join(notes)}".strip()
         )
     tested = np.isin(recordings, held_out(recordings[usable], np.random.default_rng(plan.seed)))
     counts = {"utterances": len(set(recordings)), "held_out": len(set(recordings[tested]))}
-    if counts["held_out"] < 10:
+    if counts["held_out"] < 10 and not plan.as_published:
         notes.append(f"Only {counts['held_out']} utterances are held out, so intervals are rough.")
 
     near = min(plan.history, key=lambda steps: abs(steps - PAPER_STEPS))
@@ -155,7 +149,7 @@ def _study(
     quick = Plan(short, min(plan.cells, SCREEN_CELLS), SCREEN_TREES, False, plan.seed)
     chosen = asked or (maps.heads if len(maps.heads) <= TELLING else [])
     others = [head for head in maps.heads if head not in chosen]
-    if chosen and (plan.as_published or not screen):
+    if chosen and plan.as_published:
         others = []
     expected = len(others) / 15 * 4 + (len(chosen) or TELLING) * (len(plan.history) + 7)
     work = 0.0
@@ -170,11 +164,8 @@ def _study(
             work += 1 if how is plan else 1 / 15
             report(min(work, expected), expected)
 
-        matrices = maps.weights(head)
-        study = Study(matrices, recordings, tested, states(head.layer), how, tick)
-        shape = {"entropy": entropy(matrices), "monotonicity": monotonicity(matrices)}
-        overview = pd.DataFrame([{"studied": int(how is plan), **shape}])
-        return (study.full() if how is plan else study.screen()) | {"head": overview}
+        study = Study(maps.weights(head), recordings, tested, states(head.layer), how, tick)
+        return study.full() if how is plan else study.screen()
 
     found = {head: run(head, quick) for head in others}
     chosen = chosen or sorted(found, key=lambda head: -_gain(found[head]["row"]))[:TELLING]
@@ -209,5 +200,5 @@ def _gain(table: pd.DataFrame) -> float:
 
 def _shrunk(matrix: Matrix) -> Matrix:
     for axis, size in enumerate(matrix.shape):
-        matrix = np.maximum.reduceat(matrix, range(0, size, -(-size // EXAMPLE_SIZE)), axis)
+        matrix = np.fmax.reduceat(matrix, range(0, size, -(-size // EXAMPLE_SIZE)), axis)
     return matrix

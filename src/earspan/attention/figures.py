@@ -96,7 +96,12 @@ def plot_overview(result: "AttentionResult") -> Figure:
         grid = np.full(tuple(summary[["layer", "head"]].max() + 1), np.nan)
         grid[summary.layer, summary["head"]] = summary[column] * (100 if "gain" in column else 1)
         figure.colorbar(axes.imshow(grid, aspect="auto", origin="lower"), ax=axes)
-        axes.plot(*np.transpose(result.studied)[::-1], "o", color="white", mec="black", ms=5)
+        for row in summary[summary.studied].to_dict("records"):
+            circle = {"boxstyle": "circle,pad=0.15", "fc": "white", "lw": 0.6}
+            steps = f"{row['steps_that_matter']:.0f}"
+            axes.text(
+                row["head"], row["layer"], steps, size=7, ha="center", va="center", bbox=circle
+            )
         axes.set(xlabel="Head", ylabel="Layer", title=title)
         _whole_ticks(axes.xaxis, axes.yaxis)
     return figure

@@ -1,17 +1,14 @@
 """Taking attention maps from a model as it hears a corpus."""
 
-from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from earspan.attention.maps import Maps
-from earspan.attention.matrices import sampled
+from earspan.attention.maps import FEWEST_RECORDINGS, Maps
 from earspan.corpus.corpus import Corpus
-from earspan.corpus.references import references
+from earspan.corpus.references import References, references
 from earspan.corpus.scoring import errors
 from earspan.errors import EarspanError
 from earspan.models.capture import self_attention
@@ -19,111 +16,113 @@ from earspan.models.kernels import running
 from earspan.models.model import Model
 from earspan.models.recogniser import Attention, UnusableError
 from earspan.models.transcribing import SHORTEST_SECONDS, recogniser_of, transcribe
+from earspan.progress import progress_bar
 from earspan.storage import StrPath
 
-LONGEST_SECONDS = 40
+CROSS_SECONDS, SELF_SECONDS = 40, 20  # the longest parts. Self-attention grows with the square
 
 
-def listen(
-    maps: Maps,
-    model: Model,
-    corpus: Corpus,
-    device: torch.device,
-    report: Callable[[float, float], None],
-    *,
-    best: int | None,
-    decode: bool,
-    dictionary: StrPath | None,
-    seed: int,
-) -> tuple[str, list[str]]:
-    """Fill `maps`, in a random order in case they do not all fit. Gives their kind, and notes."""
-    recogniser, longest = model.recogniser, model.block or LONGEST_SECONDS
-    attend = recogniser.attend if recogniser else None
-    order = np.random.default_rng(seed).permutation(len(corpus)).tolist()
-    skipped: dict[str, str] = {}
-    notes, texts, counts = [], {}, Counter[str]()
-    if recogniser and recogniser.phones and attend and not decode:
-        spoken = references(corpus, phones=True, dictionary=dictionary)
-        texts = spoken.said
-    elif attend and not decode:
-        texts = {index: text for index, text in enumerate(corpus.transcripts) if text}
+class Part(NamedTuple):
+    recording: int
+    start: int
+    stop: int
 
-    def hear(index: int, start: int, stop: int, text: str | None) -> list[Attention]:
-        samples = corpus.recordings[index].decode(model.sample_rate, start, stop)
+
+@dataclass
+class Listener:
+    model: Model
+    corpus: Corpus
+    device: torch.device
+    dictionary: StrPath | None
+    progress: bool
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def fill(self, maps: Maps, *, best: int | None, decode: bool, seed: int) -> str:
+        """In a random order, in case they do not all fit. Gives what kind of maps they are."""
+        recogniser, recordings = self.model.recogniser, self.corpus.recordings
+        attends = bool(recogniser and recogniser.attend)
+        longest = self.model.block or (CROSS_SECONDS if attends else SELF_SECONDS)
+        texts: dict[int, str | None] = {}
+        if recogniser and attends and not decode:
+            texts |= (
+                self._spoken().said if recogniser.phones else enumerate(self.corpus.transcripts)
+            )
+        rng, forced = np.random.default_rng(seed), 0
+
+        with running(self.model, self.device):
+            chosen = self._best(best, rng) if best else list(range(len(recordings)))
+            parts = []
+            for index in chosen:
+                count = max(int(np.ceil(recordings[index].seconds / longest)), 1)
+                edges = np.linspace(0, recordings[index].length, count + 1).astype(int).tolist()
+                parts += [Part(index, *edges[part : part + 2]) for part in range(count)]
+            by_part = len(chosen) < 2 * FEWEST_RECORDINGS
+            with progress_bar("Listening", show=self.progress) as report:
+                for done, number in enumerate(rng.permutation(len(parts)).tolist(), 1):
+                    index, start, stop = parts[number]
+                    text = texts.get(index) if stop - start == recordings[index].length else None
+                    try:
+                        layers = self._hear(parts[number], text, longest)
+                    except UnusableError as error:
+                        self.skipped[recordings[index].name] = str(error)
+                    else:
+                        maps.add(number if by_part else index, recordings[index].name, list(layers))
+                        forced += bool(text)
+                    report(done, len(parts))
+                    if maps.full and done < len(parts):
+                        self.notes.append(maps.sample_note(len(parts)))
+                        break
+
+        if len(parts) > len(chosen):
+            self.notes.append(
+                f"Recordings of over {longest:g} s were heard in equal parts"
+                + (", on which the model followed its own output." if attends else ".")
+                + (" With so few recordings, the split is by part." if by_part else "")
+            )
+        self.notes = [*self.corpus.left_out(self.skipped), *dict.fromkeys(self.notes)]
+        how = f"{forced} utterances teacher-forced and {len(maps.names) - forced} decoded"
+        return f"cross-attention, with {how}" if attends else "self-attention"
+
+    def _hear(self, part: Part, text: str | None, longest: float) -> list[Attention]:
+        model, rate = self.model, self.model.sample_rate
+        samples = self.corpus.recordings[part.recording].decode(rate, part.start, part.stop)
         if isinstance(samples, str):
             raise UnusableError(samples)
-        if len(samples) < SHORTEST_SECONDS * model.sample_rate:
+        if len(samples) < SHORTEST_SECONDS * rate:
             raise UnusableError(f"shorter than {SHORTEST_SECONDS} s")
-        audio: Tensor = torch.from_numpy(samples[: round(longest * model.sample_rate)]).to(device)
+        audio = torch.from_numpy(samples[: round(longest * rate)]).to(self.device)
+        attend = model.recogniser and model.recogniser.attend
         layers = attend(audio, text) if attend else self_attention(model, audio)
         if not layers:
             raise EarspanError(
                 f"No attention was found in {model.name}. If it has some, give "
                 "explain_attention the matrices themselves."
             )
-        if not all(layer.weights.isfinite().all() and layer.weights.numel() for layer in layers):
-            raise UnusableError("the model wrote nothing, or its weights are not finite")
+        for weights, *_ in layers:
+            if not (weights.numel() and weights.isfinite().all()):
+                raise UnusableError("the model wrote nothing, or its weights are not finite")
+            if not attend:  # what no head gives any weight to is masked, and is no real cell
+                weights.masked_fill_(weights.amax(0) == 0, torch.nan)
         return layers
 
-    with running(model, device):
-        if best is not None:
-            order = _best(model, corpus, order, device, dictionary, partial(_half, report, 0))[
-                :best
-            ]
-            report = partial(_half, report, 1)
-        for done, index in enumerate(order, 1):
-            recording = corpus.recordings[index]
-            parts = max(int(np.ceil(recording.seconds / longest)), 1)
-            edges = np.linspace(0, recording.length, parts + 1).astype(int).tolist()
-            counts["cut"] += parts > 1
-            text = texts.get(index) if parts == 1 else None
-            for part in range(parts):
-                try:
-                    layers = hear(index, edges[part], edges[part + 1], text)
-                except UnusableError as error:
-                    skipped[recording.name] = str(error)
-                else:
-                    # The parts of long recordings count as utterances, if there are few others.
-                    group = index if len(order) >= 10 else len(maps.names)
-                    maps.add(group, recording.name, list(layers))
-                    counts["forced" if text else "decoded"] += 1
-                if maps.full:
-                    break
-            report(done, len(order))
-            if maps.full:
-                break
+    def _spoken(self) -> References:
+        phones = bool(recogniser_of(self.model).phones)
+        spoken = references(self.corpus, phones=phones, dictionary=self.dictionary)
+        self.notes += spoken.guesses()
+        return spoken
 
-    if counts["cut"]:
-        notes.append(
-            f"{counts['cut']} recordings are longer than {longest:g} s, and were heard in equal "
-            f"parts{', on which the model followed its own output' if attend else ''}."
-        )
-    if best is not None and len(order) < best:
-        notes.append(f"Only {len(order)} utterances could be scored, not the {best} asked for.")
-    how = f"{counts['forced']} utterances teacher-forced and {counts['decoded']} decoded"
-    kind = f"cross-attention, with {how}" if attend else "self-attention"
-    return kind, [*corpus.left_out(skipped), *notes, *sampled(maps, len(order))]
-
-
-def _half(report: Callable[[float, float], None], half: int, done: float, total: float) -> None:
-    report(half + done / total, 2)
-
-
-def _best(
-    model: Model,
-    corpus: Corpus,
-    order: list[int],
-    device: torch.device,
-    dictionary: StrPath | None,
-    report: Callable[[float, float], None],
-) -> list[int]:
-    """The utterances by their error rate. Ties keep the order that they came in."""
-    phones = recogniser_of(model).phones
-    spoken = references(corpus, phones=bool(phones), dictionary=dictionary)
-    spoken.require_some()
-    recordings, rates = {index: corpus.recordings[index] for index in spoken.said}, {}
-    for index, heard in transcribe(model, recordings, device, spoken.skipped):
-        (wrong, count), *_ = errors(spoken.said[index], heard, phones).values()
-        rates[index] = wrong / max(count, 1)
-        report(len(rates), len(recordings))
-    return sorted((index for index in order if index in rates), key=rates.__getitem__)
+    def _best(self, count: int, rng: np.random.Generator) -> list[int]:
+        """The recordings with the lowest error rates. Ties are broken at random."""
+        spoken, phones = self._spoken(), recogniser_of(self.model).phones
+        spoken.require_some()
+        recordings, rates = {index: self.corpus.recordings[index] for index in spoken.said}, {}
+        with progress_bar("Scoring", show=self.progress) as report:
+            for index, heard in transcribe(self.model, recordings, self.device, spoken.skipped):
+                (wrong, tokens), *_ = errors(spoken.said[index], heard, phones).values()
+                rates[index] = wrong / max(tokens, 1)
+                report(len(rates), len(recordings))
+        self.skipped |= spoken.skipped
+        if len(rates) < count:
+            self.notes.append(f"Only {len(rates)} utterances could be scored, not {count}.")
+        return sorted(rng.permutation(sorted(rates)).tolist(), key=rates.__getitem__)[:count]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from earspan.errors import EarspanError, temporary_room
 
 Matrix = NDArray[np.float32]
+"""[step, frame], with NaN where attention is masked."""
 
 MOST_CELLS, MOST_VALUES = 20_000_000, 2**30  # of one head, and in the file
 FEWEST_RECORDINGS = 5
@@ -28,8 +29,9 @@ class _Place(NamedTuple):
 
 
 class Maps:
-    def __init__(self, needed: list[Head]) -> None:
-        self._needed = needed
+    def __init__(self, needed: list[Head], *, others: bool = True) -> None:
+        """Without `others`, only the `needed` heads are kept."""
+        self._needed, self._others = needed, others
         self.heads: list[Head] = []
         self.recordings: list[int] = []
         """For each map. The parts of a long recording share a number."""
@@ -48,20 +50,27 @@ class Maps:
     def add(self, recording: int, name: str, layers: list[tuple[Any, Any, Any]]) -> None:
         """For each layer: weights [heads, steps, frames], and the steps' and frames' states."""
         heads = [Head(i, head) for i, each in enumerate(layers) for head in range(len(each[0]))]
-        if self.heads not in ([], heads):
+        if lacking := [head for head in self._needed if head not in heads]:
+            raise EarspanError(f"There is no {lacking[0]}. They run from 0 to {heads[-1]}.")
+        kept = heads if self._others else self._needed
+        if self.heads not in ([], kept):
             raise EarspanError(
                 f"{name} has {len(heads)} heads in {len(layers)} layers, unlike {self.names[0]}."
             )
-        if lacking := [head for head in self._needed if head not in heads]:
-            raise EarspanError(f"There is no {lacking[0]}. They run from 0 to {heads[-1]}.")
-        self.heads, shared = heads, {id(each): each for _, *both in layers for each in both}
+        self.heads = kept
+        shared = {id(each): each for head in kept for each in layers[head.layer][1:]}
         places = {key: self._write(each) for key, each in shared.items() if each is not None}
         self._states.append([[places.get(id(each)) for each in both] for _, *both in layers])
-        self._weights.append([self._write(matrix) for weights, *_ in layers for matrix in weights])
+        self._weights.append([self._write(layers[layer][0][head]) for layer, head in kept])
         self.recordings.append(recording)
         self.names.append(name)
         self.steps.append(min(place.shape[0] for place in self._weights[-1]))
         self.cells += max(int(np.prod(place.shape)) for place in self._weights[-1])
+
+    def sample_note(self, count: int) -> str:
+        return (
+            f"A study keeps only so many cells, so it used a random {len(self.names)} of {count}."
+        )
 
     def weights(self, head: Head) -> list[Matrix]:
         index = self.heads.index(head)

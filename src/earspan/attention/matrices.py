@@ -17,32 +17,26 @@ FORM = "[step, frame], [head, step, frame] or [layer, head, step, frame]"
 
 def add_matrices(maps: Maps, source: Any, seed: int) -> list[str]:
     """Fill `maps`, in a random order in case they do not all fit. Gives the notes."""
-    named, trimmed = list(_named(source, "matrix")), 0
+    named, trimmed, notes = list(_named(source, "matrix")), 0, []
     for index in np.random.default_rng(seed).permutation(len(named)).tolist():
+        if maps.full:
+            notes.append(maps.sample_note(len(named)))
+            break
         name, matrix = named[index]
         layers = _checked(name, matrix)
-        real = (layers != 0) & ~np.isnan(layers)
-        steps, frames = (
-            np.flatnonzero(real.any((0, 1, axis))).max(initial=-1) + 1 for axis in (3, 2)
-        )
-        trimmed += (steps, frames) != layers.shape[2:]
-        layers = layers[..., :steps, :frames]
-        if not np.isfinite(layers).all():
-            raise EarspanError(f"{name} holds NaN or infinite weights.")
+        real = ((layers != 0) & ~np.isnan(layers)).any((0, 1))
+        steps, frames = (np.flatnonzero(real.any(axis)).max(initial=-1) + 1 for axis in (1, 0))
+        trimmed += (steps, frames) != real.shape
+        layers, real = layers[..., :steps, :frames], real[:steps, :frames]
+        if np.isinf(layers).any():
+            raise EarspanError(f"{name} holds infinite weights. Mark masked cells as NaN.")
+        if steps == frames and np.array_equal(real, np.tri(steps)):
+            layers[..., ~real] = np.nan  # a causal mask
         if layers.size:
             maps.add(index, name, [(weights, None, None) for weights in layers])
-        if maps.full:
-            break
-    notes = [
-        f"Zeros or NaN after the last step or frame of {trimmed} matrices were cut as padding."
-    ]
-    return (notes if trimmed else []) + sampled(maps, len(named))
-
-
-def sampled(maps: Maps, count: int) -> list[str]:
-    used = len(set(maps.recordings))
-    note = f"A random {used} of the {count} utterances gave as many cells as a study keeps."
-    return [note] if maps.full and used < count else []
+    if trimmed:
+        notes.append(f"Trailing zeros or NaN in {trimmed} matrices were cut as padding.")
+    return notes
 
 
 def _named(source: Any, name: str, alone: bool = True) -> Iterator[tuple[str, Any]]:
@@ -59,6 +53,15 @@ def _named(source: Any, name: str, alone: bool = True) -> Iterator[tuple[str, An
             yield from _named(_load(path), path.name, alone)
     elif hasattr(source, "shape") and not (alone and len(source.shape) > 2):
         yield name, source
+    elif isinstance(source, list | tuple) and not alone:
+        if len({np.shape(each) for each in source}) != 1:
+            raise EarspanError(f"{name} must be one utterance as {FORM}, or a tuple of its layers.")
+        stacked = np.stack([_numbers(each) for each in source])
+        yield name, stacked[:, 0] if stacked.ndim == 5 and stacked.shape[1] == 1 else stacked
+    elif isinstance(source, tuple) and {np.ndim(each) for each in source} == {4}:
+        raise EarspanError(
+            "This looks like the layers of one utterance. Give a list with such a tuple for each."
+        )
     elif isinstance(source, Iterable):
         items = list(source.items() if isinstance(source, Mapping) else enumerate(source))
         for key, each in items:
@@ -81,9 +84,13 @@ def _load(path: os.PathLike[str]) -> Any:
         ) from error
 
 
+def _numbers(matrix: Any) -> Any:
+    return np.asarray(matrix.detach().float().cpu() if hasattr(matrix, "detach") else matrix)
+
+
 def _checked(name: str, matrix: Any) -> Any:
     """As [layer, head, step, frame]."""
-    array = np.asarray(matrix.detach().float().cpu() if hasattr(matrix, "detach") else matrix)
+    array = _numbers(matrix)
     if not 2 <= array.ndim <= 4 or array.dtype.kind not in "fiub":
         raise EarspanError(f"{name} must be numbers as {FORM}, not {array.dtype} {array.shape}.")
     array = array.astype(np.float32).reshape((1,) * (4 - array.ndim) + array.shape)

@@ -58,7 +58,11 @@ class AttentionResult(Result):
                 | {"gain_of_more_steps": contrasts.gain(near, contrasts.history[0]).value}
                 | {"steps_that_matter": contrasts.steps_that_matter() if studied else float("nan")}
             )
-        return self.table("head").join(pd.DataFrame(rows)).astype({"studied": bool})
+        return (
+            self.table("head")
+            .join(pd.DataFrame(rows))
+            .astype({"studied": bool, "times_length": bool})
+        )
 
     def rules(self) -> pd.DataFrame:
         """The small tree's strongest leaves, scored on held-out cells."""
@@ -101,7 +105,14 @@ class AttentionResult(Result):
 
     def readable_tables(self) -> list[pd.DataFrame]:
         claims = self.claims().query(f"verdict != '{UNTESTED}'")
-        return [self.readable_accuracy("row"), *([claims.astype(str)] if len(claims) else [])]
+        accuracy = self.readable_accuracy("row")
+        heads = self.summary().set_index(["layer", "head"]).loc[self.studied]
+        accuracy.loc[len(accuracy)] = ["rows shuffled", *(f"{x * 100:.1f}" for x in heads.shuffled)]
+        accuracy.loc[len(accuracy)] = [
+            "steps that matter",
+            *map("{:.0f}".format, heads.steps_that_matter),
+        ]
+        return [accuracy, *([claims.astype(str)] if len(claims) else [])]
 
     def readable_accuracy(self, dimension: str) -> pd.DataFrame:
         columns = {}

@@ -11,9 +11,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from earspan.attention.examples import Cells, Indices, Task, neighbourhoods, whole_rows
+from earspan.attention.examples import (
+    Cells,
+    Indices,
+    Task,
+    neighbourhoods,
+    shuffled_rows,
+    whole_rows,
+)
 from earspan.attention.forest import Forest
-from earspan.attention.levels import HIGHEST_LOW, LEVELS, Levels, deciles, levels_of, over_uniform
+from earspan.attention.levels import (
+    HIGHEST_LOW,
+    LEVELS,
+    Levels,
+    comparable,
+    deciles,
+    entropy,
+    levels_of,
+    monotonicity,
+)
 from earspan.attention.maps import Matrix
 from earspan.attention.rules import small_tree
 from earspan.attention.states import States
@@ -46,11 +62,11 @@ class Study:
     """Called after each forest, or after each set of them."""
 
     def screen(self) -> dict[str, pd.DataFrame]:
-        return self._accuracies(self._histories())
+        return self._accuracies(self._histories()) | {"head": self._overview(0, np.nan)}
 
     def full(self) -> dict[str, pd.DataFrame]:
         hits, longest, tasks = self._histories(), self.plan.history[-1], self._tasks
-        influence, conditions, contrasts = self._influence()
+        influence, conditions, contrasts, shuffled = self._influence()
         top = {longest: self._hits(methodcaller("history", longest), LEVELS - 1)}
         tables = self._accuracies(hits)
         steps = np.concatenate([task.test.step for task in tasks])
@@ -63,15 +79,25 @@ class Study:
             "step": by_step.rename_axis("step").reset_index(),
             "level": self._distribution().assign(conditions=conditions),
             "influence": influence,
+            "head": self._overview(1, shuffled),
             "tree": small_tree(busiest, self.plan.seed),
         }
 
+    def _overview(self, studied: int, shuffled: float) -> pd.DataFrame:
+        shape = {"entropy": entropy(self.matrices), "monotonicity": monotonicity(self.matrices)}
+        row = {"studied": studied, "times_length": int(self._scaled[1]), "shuffled": shuffled}
+        return pd.DataFrame([row | shape])
+
+    @cached_property
+    def _scaled(self) -> tuple[list[Matrix], bool]:
+        if self.plan.as_published:
+            return self.matrices, False
+        return comparable(self.matrices, np.flatnonzero(~self.tested).tolist())
+
     @cached_property
     def _levels(self) -> list[Levels]:
-        scaled = fitted = self.matrices
-        if not self.plan.as_published:
-            scaled = over_uniform(self.matrices)
-            fitted = [each for each, tested in zip(scaled, self.tested, strict=True) if not tested]
+        scaled, everything = self._scaled[0], self.plan.as_published
+        fitted = [x for x, out in zip(scaled, self.tested, strict=True) if everything or not out]
         edges = deciles(fitted, np.random.default_rng(self.plan.seed))
         return [levels_of(each, edges) for each in scaled]
 
@@ -147,19 +173,20 @@ class Study:
         rows = [(*pair, *self._mean(values, tasks)) for pair, values in differences.items()]
         return pd.DataFrame(rows, columns=["first", "second", "difference", "low", "high"])
 
-    def _influence(self) -> tuple[pd.DataFrame, NDArray[np.float64], pd.DataFrame]:
-        """The table by lag, each level's share of the conditions, and contrasts between lags.
+    def _influence(self) -> tuple[pd.DataFrame, NDArray[np.float64], pd.DataFrame, float]:
+        """The table by lag, the levels of the conditions, contrasts, and the control's accuracy.
 
         Only rows with a full history count: zeros in place of missing rows would make distant
         lags look weaker than near ones.
         """
         lags, rng = self.plan.history[-1], np.random.default_rng(self.plan.seed)
-        shuffled = [rng.permutation(each) for each in self._levels]
+        shuffled = [shuffled_rows(each, rng) for each in self._levels]
         table, drops, splits = pd.DataFrame({"lag": np.arange(1, lags + 1)}), [], []
         for prefix, levels in {"": self._levels, "control_": shuffled}.items():
             tasks = self._examples(levels, first=lags)
             forests = [self._fit(task.train, methodcaller("history", lags)) for task in tasks]
-            drops.append(np.concatenate(list(map(self._drops, tasks, forests)), axis=1))
+            hits = np.concatenate(list(map(self._permuted, tasks, forests)), axis=1)
+            drops.append(hits[0] - hits[1:])
             names = [f"{prefix}{name}" for name in ("permutation", "low", "high")]
             table[names] = [self._mean(each, tasks) for each in drops[-1]]
             splits.append(pd.concat([forest.nodes() for forest in forests]).query("left >= 0"))
@@ -174,10 +201,10 @@ class Study:
         net = drops[0] - drops[1]
         pairs = {*pairwise(range(lags)), (0, lags - 1)} if lags > 1 else set()
         differences = {(f"lag {a + 1}", f"lag {b + 1}"): net[a] - net[b] for a, b in sorted(pairs)}
-        return table, conditions, self._contrasts(differences, tasks)
+        return table, conditions, self._contrasts(differences, tasks), float(hits[0].mean())
 
-    def _drops(self, task: Task, forest: Forest) -> NDArray[np.int8]:
-        """[lag, cell]: the hits that are lost when a whole lag comes from another cell."""
+    def _permuted(self, task: Task, forest: Forest) -> NDArray[np.int8]:
+        """[1 + lag, cell]: the hits as they are, and when a whole lag comes from another cell."""
         cells, lags = task.test.first(PERMUTED // len(self._tasks)), self.plan.history[-1]
 
         def hits(lag: int | None) -> NDArray[np.int8]:
@@ -187,12 +214,12 @@ class Study:
             predicted = forest.predict(past.reshape(len(past), -1))
             return (predicted == (cells.level > HIGHEST_LOW)).astype(np.int8)
 
-        return hits(None) - np.stack([hits(lag) for lag in range(lags)])
+        return np.stack([hits(lag) for lag in [None, *range(lags)]])
 
     def _distribution(self) -> pd.DataFrame:
         """Each level's share of the real cells and of their weight."""
         levels = np.concatenate([each.ravel() for each in self._levels])
-        weights = np.concatenate([np.abs(each).ravel() for each in self.matrices])
+        weights = np.concatenate([np.abs(np.nan_to_num(each)).ravel() for each in self.matrices])
         cells, mass = (np.bincount(levels, each, LEVELS + 1)[1:] for each in (None, weights))
         shares = {"cells": cells / cells.sum(), "mass": mass / max(mass.sum(), 1e-30)}
         return pd.DataFrame({"level": np.arange(1, LEVELS + 1)} | shares)

@@ -67,6 +67,7 @@ def evaluate(
         float | None, Option(help="Score every epoch, and name the one nearest to this rate.")
     ] = None,
     rate: Annotated[str | None, Option(help="wer, cer or per, for --nearest.")] = None,
+    phones: Annotated[bool, Option("--phones", help="Take the model's output as phones.")] = False,
     alignments: options.Alignments = None,
     dictionary: options.Dictionary = None,
     device: options.Device = None,
@@ -75,16 +76,21 @@ def evaluate(
 ) -> None:
     """Score a recogniser's word, character or phone errors."""
     check_folder("scores", out, overwrite=overwrite)
-    epochs = earspan.list_epochs(model)[1:]
+    epochs = earspan.list_epochs(model)
     if nearest is not None:
         check_number("--nearest (a fraction: 0.1 is 10%)", nearest, 0, 1)
-        check_choice("--rate", rate or "wer", ("wer", "cer", "per"))
         if not epochs:
             raise earspan.EarspanError("--nearest needs a folder from `earspan train`.")
+        recogniser = earspan.load_model(epochs[0]).recogniser
+        rates = ["per"] if recogniser and recogniser.phones else ["wer", "cer"]
+        check_choice("--rate", rate or rates[0], rates)
+    elif rate:
+        raise earspan.EarspanError("--rate says what --nearest means, so give that too.")
     scores = earspan.evaluate(
         model if nearest is None else epochs,
         audio,
         stretch=options.numbers("--stretch", stretch),
+        phones=phones,
         alignments=alignments,
         dictionary=dictionary,
         device=device,

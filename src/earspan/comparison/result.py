@@ -126,11 +126,13 @@ def compare(
         if not isinstance(run, WindowsResult | WidthsResult):
             raise EarspanError(f"'{name}' is not a result of `earspan windows`, nor of a fit.")
     if fitted := [name for name, run in runs.items() if isinstance(run, WidthsResult)]:
-        if len(fitted) < len(runs) or threshold is not None:
+        if len(fitted) < len(runs):
             raise EarspanError(
                 f"'{fitted[0]}' holds fitted widths, which are not the same measure as windows at "
                 "a threshold. Fit the others too, with `earspan fit` (fit_windows in Python)."
             )
+        if threshold is not None or by_position:
+            raise EarspanError("Fitted widths have no threshold, and are not matched by position.")
         return compare_widths(runs)
     if threshold is not None:
         runs = {name: run.at_threshold(threshold) for name, run in runs.items()}

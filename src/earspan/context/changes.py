@@ -18,75 +18,72 @@ from earspan.context.cutting import Cutter, by_layer
 from earspan.context.result import SIDES
 from earspan.intervals import Estimate, ratio
 
-REACH = 0.35  # of an excerpt, on either side of its middle
-ROUND = 8  # excerpts
+REACH, SPREAD = 0.35, 0.08  # of an excerpt: on either side of the cut, and of its middle
+ROUND = 3  # excerpts
+GOLDEN = (5**0.5 - 1) / 2
 
 
 class Changes:
-    """All excerpts are cut at one place, so that a position code cancels from their variance."""
+    """The excerpts of a round are cut at one place, so a position code cancels from their variance.
+
+    Rounds are cut at different places, since a model that works in chunks needs more at some.
+    """
 
     def __init__(self, cutter: Cutter, pool: Pool, centres: Places, ticks: int) -> None:
         self.cutter, self.pool, self.centres, self.ticks = cutter, pool, centres, ticks
-        self.middle, self.reach = ticks // 2, int(REACH * ticks)
+        self.reach = int(REACH * ticks)
         self.output = [*cutter.recorder.layers][-1]
         self._variances: dict[str, float] = {}
         self._uncut: list[Tensor] = []
-        """The output at the middle, by round."""
+        """The output at the cut, by round."""
 
     def curves(self, report: Callable[[float, float], None]) -> pd.DataFrame:
         """A row for each layer, side and amount of context."""
-        recorder, middle, reach = self.cutter.recorder, self.middle, self.reach
-        cut, length = self.cutter.stamp(middle), self.ticks * recorder.tick
-        parts = {"future": (0, cut + 1), "past": (cut, length)}
-        kept = {
-            "future": range(middle - reach, middle + 1),
-            "past": range(middle, middle + reach + 1),
-        }
+        recorder, reach = self.cutter.recorder, self.reach
+        length = self.ticks * recorder.tick
         squares: dict[tuple[str, str], list[Tensor]] = defaultdict(list)
         spreads: dict[str, float] = defaultdict(float)
-        for done, audio in enumerate(self._rounds(), 1):
-            uncut = self._respond(audio, 0, length, range(middle - reach, middle + reach + 1))
-            for name, response in uncut.items():
-                spreads[name] += float(response.var(0).sum(1).mean()) * len(audio)
-            for side in SIDES:
-                for name, response in self._respond(audio, *parts[side], kept[side]).items():
-                    frames = response.shape[1]
-                    plain = (
-                        uncut[name][:, :frames] if side == "future" else uncut[name][:, -frames:]
-                    )
-                    squares[name, side].append(response.sub_(plain).square_().sum(2).cpu())
-                    if (name, side) == (self.output, "past"):
-                        self._uncut.append(plain[:, 0].clone())
-            report(min(done * ROUND, len(self.centres)), len(self.centres))
+        for done, (audio, at) in enumerate(self._rounds(), 1):
+            cut = self.cutter.stamp(at)
+            uncut = self._respond(audio, 0, length, range(at - reach, at + reach + 1))
+            before = self._respond(audio, 0, cut + 1, range(at - reach, at + 1))
+            after = self._respond(audio, cut, length, range(at, at + reach + 1))
+            for name, plain in uncut.items():
+                spreads[name] += float(plain.var(0).sum(1).mean()) * len(audio)
+                frames = before[name].shape[1]
+                squares[name, "future"].append((before[name] - plain[:, :frames]).square().sum(2))
+                squares[name, "past"].append((after[name] - plain[:, -frames:]).square().sum(2))
+            self._uncut.append(uncut[self.output][:, -after[self.output].shape[1]].clone())
+            report(done, len(self.centres) // ROUND)
         self._variances = {name: total / len(self.centres) for name, total in spreads.items()}
 
         rows = []
         for name in recorder.layers:
             band = next(band for band in recorder.bands if name in band.layers)
-            for side, sign in zip(SIDES, (-1, 1), strict=True):
-                indices = range(kept[side].start * band.frames, kept[side].stop * band.frames)
-                seconds = sign * (recorder.stamps(band, indices) - cut / self.pool.rate)
-                context = (1000 * seconds).round(6) + 0.0
-                each = torch.cat(squares[name, side]).numpy().T
+            for side, sign, first in zip(SIDES, (-1, 1), (-reach, 0), strict=True):
+                indices = range(first * band.frames, (first + reach + 1) * band.frames)
+                seconds = recorder.stamps(band, indices) - self.cutter.stamp(0) / self.pool.rate
+                context = (1000 * sign * seconds).round(6) + 0.0
+                each = torch.cat(squares[name, side]).cpu().numpy().T
                 order = [index for index in context.argsort() if context[index] >= 0]
                 rows += [(name, side, context[i], *self._change(each[i], name)) for i in order]
         return pd.DataFrame(rows, columns=["layer", "side", "context_ms", "change", "low", "high"])
 
     def together(self, look_ahead_ms: float, history_ms: float) -> Estimate:
         """The change in the output when both sides are cut."""
-        cut, kept = self.cutter.stamp(self.middle), range(self.middle, self.middle + 1)
         ahead, back = (round(ms * self.pool.rate / 1000) for ms in (look_ahead_ms, history_ms))
-        squares = [
-            (self._respond(audio, cut - back, cut + ahead + 1, kept)[self.output][:, 0] - uncut)
-            .square()
-            .sum(1)
-            for audio, uncut in zip(self._rounds(), self._uncut, strict=True)
-        ]
+        squares = []
+        for (audio, at), uncut in zip(self._rounds(), self._uncut, strict=True):
+            cut = self.cutter.stamp(at)
+            layers = self._respond(audio, cut - back, cut + ahead + 1, range(at, at + 1))
+            squares.append((layers[self.output][:, 0] - uncut).square().sum(1))
         return self._change(torch.cat(squares).cpu().numpy(), self.output)
 
-    def _rounds(self) -> Iterator[Samples]:
-        for centres in np.array_split(self.centres, -(-len(self.centres) // ROUND)):
-            yield self.pool.read(centres, self.ticks * self.cutter.recorder.tick)
+    def _rounds(self) -> Iterator[tuple[Samples, int]]:
+        """Each one's audio, and the tick at which it is cut."""
+        for index, centres in enumerate(np.array_split(self.centres, len(self.centres) // ROUND)):
+            at = round(self.ticks * (0.5 + SPREAD * (2 * (index * GOLDEN % 1) - 1)))
+            yield self.pool.read(centres, self.ticks * self.cutter.recorder.tick), at
 
     def _respond(self, audio: Samples, start: int, stop: int, kept: range) -> dict[str, Tensor]:
         return by_layer(self.cutter.recorder, self.cutter.respond(audio, start, stop, kept))

@@ -69,6 +69,6 @@ class Chunks:
         for first in range(0, count, size):
             kept = range(first, min(first + size, count))
             start, stop = cutter.stamp(first) - back, cutter.stamp(kept[-1]) + ahead + 1
-            frames = cutter.respond(samples[None], min(start, len(samples)), stop, kept)[0][0]
+            frames = cutter.respond(samples[None], start, stop, kept)[0][0]
             path += frames[frames.any(1)].argmax(1).tolist()  # zeros stand where no frame exists
         return self.spell(path)

@@ -26,7 +26,7 @@ class Cutter:
         """
         recorder, model = self.recorder, self.recorder.model
         tick, spare = recorder.tick, recorder.uncovered
-        start, stop = max(start, 0), min(stop, audio.shape[1])
+        start, stop = np.clip([start, stop], 0, audio.shape[1]).tolist()
         first = max(min(start // tick, kept.start - spare), 0) if self.drops else 0
         end = min(max(math.ceil(stop / tick), kept.stop + spare) * tick, audio.shape[1])
         length = max(

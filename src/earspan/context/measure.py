@@ -12,7 +12,7 @@ import torch
 
 from earspan.audio.pool import Pool, choose_pieces
 from earspan.audio.recordings import Samples
-from earspan.context.changes import Changes
+from earspan.context.changes import REACH, SPREAD, Changes
 from earspan.context.chunks import COLUMNS, Chunks
 from earspan.context.cutting import Cutter
 from earspan.context.probe import probe
@@ -91,16 +91,21 @@ def measure_context(
 
     with closing(pool), running(model, chosen):
         notes = corpus.left_out(pool.skipped)
-        seconds = _excerpt(pool, excerpt, model.block, notes)
+        seconds = _excerpt(pool, excerpt, excerpts, model.block, notes)
         found = survey(model, chosen)
         recorder = Recorder(model, found.select(as_tuple(layers)), chosen)
         recorder.batch = batch_size(model, chosen, found.largest * (model.block or seconds))
         findings = probe(recorder, pool, rng)
         drops = past == "drop" if past else not (findings.placed or model.block)
+        if not drops and any(findings.far.values()):
+            notes.append(
+                "The past was replaced by silence, so that positions stay as they are. That "
+                "enters what the model takes from its whole input, so histories may be too long."
+            )
         ticks = int(seconds * pool.rate) // recorder.tick
         centres = pool.draw(rng, excerpts, ticks * recorder.tick)
         changes = Changes(Cutter(recorder, drops), pool, centres, ticks)
-        if recorder.uncovered > changes.middle - changes.reach:
+        if recorder.uncovered > (0.5 - SPREAD - REACH) * ticks:
             raise EarspanError(f"An excerpt of {seconds:.3g} s is too short for {model.name}.")
         with progress_bar("Cutting", show=progress) as report:
             curves = changes.curves(report)
@@ -140,7 +145,10 @@ def measure_context(
     return ContextResult.of(curves, notes, facts, far=far, words=words).announced()
 
 
-def _excerpt(pool: Pool, asked: float | None, block: float | None, notes: list[str]) -> float:
+def _excerpt(
+    pool: Pool, asked: float | None, count: int, block: float | None, notes: list[str]
+) -> float:
+    """A length of which there are many, or the excerpts would all be the same few."""
     most = pool.longest(FEWEST_EXCERPTS) / pool.rate if pool.seconds else 0
     if most < (asked or SHORTEST_EXCERPT):
         problem = (
@@ -148,7 +156,13 @@ def _excerpt(pool: Pool, asked: float | None, block: float | None, notes: list[s
             f"{most:.3g} s, not of {asked or SHORTEST_EXCERPT:g} s."
         )
         raise EarspanError(" ".join([problem, *notes]))
-    return asked or min(EXCERPT_SECONDS, block or math.inf, most)
+    common = max(pool.longest(count // 2) / pool.rate, EXCERPT_SECONDS / 2)
+    seconds = asked or min(EXCERPT_SECONDS, block or math.inf, most, common)
+    if (apart := pool.capacity(int(seconds * pool.rate))) < count // 2:
+        notes.append(
+            f"The audio holds only {apart} separate excerpts, so the intervals hold for it alone."
+        )
+    return seconds
 
 
 def _recommend(
@@ -156,18 +170,25 @@ def _recommend(
 ) -> tuple[tuple[float, ...], Estimate]:
     """The least look-ahead and history that hold together, and the change that they cause."""
     sides = [curves[(curves.layer == changes.output) & (curves.side == side)] for side in SIDES]
-    tried: set[tuple[float, float]] = set()
-    pair = (math.nan, math.nan)
-    for share in 2 ** -np.arange(0, 2, 0.5):
-        ahead, back = (least(each.context_ms, each.change, share * tolerance) for each in sides)
-        if math.isnan(ahead + back):
-            pair = pair if tried else (ahead, back)
-            break
-        if (ahead, back) not in tried:
-            tried.add((ahead, back))
-            if (together := changes.together(ahead, back)).value <= tolerance:
-                return (ahead, back), together
-    return pair, Estimate(math.nan, math.nan, math.nan)
+    unknown = Estimate(math.nan, math.nan, math.nan)
+    pairs = [
+        tuple(least(each.context_ms, each.change, share * tolerance) for each in sides)
+        for share in 2 ** -np.arange(0, 1.1, 0.5)
+    ]
+    if math.isnan(sum(pairs[0])):
+        return pairs[0], unknown
+    # Each side alone is not enough if their changes add up, or if the input becomes too short for
+    # its statistics. History costs no delay, so it grows first.
+    ahead, back = pairs[0]
+    amounts = sides[0].context_ms.to_numpy()
+    ladder = amounts[np.unique(np.geomspace(1, len(amounts), 12).round().astype(int) - 1)].tolist()
+    pairs = [pair for pair in pairs if not math.isnan(sum(pair))]
+    pairs += [(ahead, ms) for ms in ladder if ms > back]
+    pairs += [(ms, ladder[-1]) for ms in ladder if ms > ahead]
+    for pair in dict.fromkeys(pairs):
+        if (together := changes.together(*pair)).value <= tolerance:
+            return pair, together
+    return (math.nan, math.nan), unknown
 
 
 def _utterances(

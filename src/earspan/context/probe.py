@@ -6,13 +6,14 @@ import numpy as np
 from torch import Tensor
 
 from earspan.audio.pool import Pool
+from earspan.audio.recordings import Samples
 from earspan.context.cutting import by_layer
 from earspan.errors import EarspanError
 from earspan.windows.responses import Recorder
 
-SECONDS, PERIOD_SECONDS = 16, 0.5
-LOUDER = 10
-ROUNDING, PLACELESS = 1e-4, 0.01  # relative changes
+SECONDS, PIECE_SECONDS = 16, 1
+GAINS = (10, 0.01)
+ROUNDING, PLACELESS = 1e-4, 0.02  # relative changes
 
 
 class Findings(NamedTuple):
@@ -24,35 +25,37 @@ class Findings(NamedTuple):
 
 
 def probe(recorder: Recorder, pool: Pool, rng: np.random.Generator) -> Findings:
-    rate, tick = pool.rate, recorder.tick
-    length = round((recorder.model.block or SECONDS) * rate)
-    quarter, period = length // tick // 4, max(round(PERIOD_SECONDS * rate / tick), 1)
-    period = min(period, max(quarter // 2, 1))
-    count = length // (period * tick) + 1
-    pieces = pool.read(pool.draw(rng, count, period * tick), period * tick)
-    speech, periodic = (
-        np.resize(each, length) for each in (pieces, pieces[pieces.std(1).argmax()])
-    )
-    changed = np.concatenate([speech[: -quarter * tick], LOUDER * speech[: quarter * tick]])
+    rate, tick, block = pool.rate, recorder.tick, recorder.model.block
+    length = round(block * rate) if block else SECONDS * rate // tick * tick
+    quarter, piece = length // tick // 4, PIECE_SECONDS * rate
+    speech = np.resize(pool.read(pool.draw(rng, length // piece + 1, piece), piece), length)
 
-    def respond(samples: np.ndarray, kept: range) -> dict[str, Tensor]:
-        layers = by_layer(recorder, recorder.record(samples[None], kept))
+    def respond(samples: Samples, first: int) -> dict[str, Tensor]:
+        layers = by_layer(recorder, recorder.record(samples[None], range(first, first + quarter)))
         if broken := [name for name, each in layers.items() if not each.isfinite().all()]:
             raise EarspanError(f"Layer '{broken[0]}' gives NaN or infinite values. Leave it out.")
         return {name: each[0].double() for name, each in layers.items()}
 
-    plain, again, moved = (respond(each, range(quarter)) for each in (speech, speech, changed))
-    far = {}
-    for name, response in plain.items():
-        noise, change = (_change(each[name], response) for each in (again, moved))
-        far[name] = change if change > max(ROUNDING, 2 * noise) else 0.0
+    def changes(samples: Samples, first: int, plain: dict[str, Tensor]) -> np.ndarray:
+        return np.array([_change(x, plain[name]) for name, x in respond(samples, first).items()])
 
-    # Far from both ends, a model without positions answers every period alike.
-    periods = max(2 * quarter // period, 2)
-    middle = respond(periodic, range(quarter, quarter + periods * period))
-    cycles = [each.unflatten(0, (periods, -1)) for each in middle.values()]
-    placed = any(_change(each[-1], each[0]) > PLACELESS for each in cycles)
-    return Findings(far, (length - 2 * quarter * tick) / rate, placed)
+    start, end = respond(speech, 0), quarter * tick
+    others = [np.concatenate([speech[:-end], gain * speech[:end]]) for gain in GAINS]
+    noise, *moved = (changes(each, 0, start) for each in [speech, *others])
+    far = np.max(moved, 0)
+    far[far <= np.maximum(2 * noise, ROUNDING)] = 0
+
+    # Moving the sound also changes the input's ends, which a long memory feels without any
+    # position. So the control exchanges the ends and leaves the middle where it was.
+    first, placed = 3 * quarter // 2, False
+    middle = respond(speech, first)
+    for ticks in (1, max(quarter // 4, 1)):
+        size = ticks * tick
+        exchanged = np.concatenate([speech[-size:], speech[size:-size], speech[:size]])
+        shifted = changes(np.roll(speech, size), first + ticks, middle)
+        placed |= (shifted > np.maximum(4 * changes(exchanged, first, middle), PLACELESS)).any()
+    far_seconds = (length - 2 * end) / rate
+    return Findings(dict(zip(start, far.tolist(), strict=True)), far_seconds, bool(placed))
 
 
 def _change(changed: Tensor, plain: Tensor) -> float:

@@ -78,7 +78,7 @@ class ContextResult(Result):
         if len(words := self.word_errors()):
             pair, tolerance = self.decoding_recommendation, 100 * settings["wer_tolerance"]
             chunks = f"chunks of {1000 * settings['chunk']:.0f} ms"
-            plain = f"{tolerance:g} points of the {words.wer.iloc[-1]:.1%} on whole utterances"
+            plain = f"{tolerance:.1f} points of the {words.wer.iloc[-1]:.1%} on whole utterances"
             sentences.append(
                 f"No context that was tested keeps word errors in {chunks} within {plain}."
                 if math.isnan(pair.look_ahead_ms)
@@ -105,7 +105,8 @@ class ContextResult(Result):
         run, settings = self.dataset.attrs, self.settings
         return (
             f"The context that {run['model']} needs, from {settings['excerpts']} excerpts of "
-            f"{settings['excerpt']:.3g} s in {run['audio']}"
+            f"{settings['excerpt']:.3g} s in {run['audio']} with the past "
+            + ("dropped" if run["past"] == "drop" else "silenced")
             + (f", and from decoding {run['words']:,} words." if run["words"] else ".")
         )
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from earspan.corpus.aligner import guess_phones
 from earspan.corpus.alignments import timit_labels
 from earspan.corpus.corpus import Corpus, NoAlignmentsError
+from earspan.corpus.scoring import is_arpabet, plain_arpabet
 from earspan.corpus.text import read_text, words_of
 from earspan.errors import EarspanError, extra
 from earspan.storage import StrPath, as_path
@@ -18,10 +19,12 @@ Found = list[list[str] | str]
 class References(NamedTuple):
     corpus: Corpus
     said: dict[int, str]
-    """By recording: words in lower case, or phones in lower case and without stress."""
+    """By recording: words or phones. Words and ARPAbet are in lower case, without stress."""
     skipped: dict[str, str]
     guessed: list[str]
     """Words whose phones were guessed from their spelling."""
+    source: str
+    """Where phones came from."""
 
     def leave_out(self, index: int, reason: str) -> None:
         del self.said[index]
@@ -35,33 +38,50 @@ class References(NamedTuple):
                 "'text' column."
             )
 
-    def notes(self) -> list[str]:
-        guesses = (
+    def guesses(self) -> list[str]:
+        note = (
             f"The dictionary lacks {len(self.guessed)} words, such as "
             f"{', '.join(self.guessed[:3])}. Their phones were guessed from their spelling."
         )
-        return self.corpus.left_out(self.skipped) + ([guesses] if self.guessed else [])
+        return [note] if self.guessed else []
+
+    def notes(self) -> list[str]:
+        return self.corpus.left_out(self.skipped) + self.guesses()
 
 
 def references(corpus: Corpus, *, phones: bool, dictionary: StrPath | None = None) -> References:
-    found, guessed = _phones(corpus, dictionary) if phones else (_words(corpus), [])
+    found, source, guessed = _phones(corpus, dictionary) if phones else (_words(corpus), "", [])
+    tokens = {index: each for index, each in enumerate(found) if isinstance(each, list)}
+    if phones and is_arpabet(token for each in tokens.values() for token in each):
+        tokens = {index: plain_arpabet(each) for index, each in tokens.items()}
     reasons = zip(corpus.recordings, found, strict=True)
     return References(
         corpus,
-        {index: " ".join(each) for index, each in enumerate(found) if isinstance(each, list)},
+        {index: " ".join(each) for index, each in tokens.items()},
         {recording.name: why for recording, why in reasons if isinstance(why, str)},
         guessed,
+        source,
     )
+
+
+def check_phone_options(
+    phones: bool, alignments: StrPath | None, dictionary: StrPath | None
+) -> None:
+    if not phones and (alignments or dictionary):
+        raise EarspanError(
+            "Alignments and dictionaries give phones, but this is a recogniser of text. Ask for "
+            "phones with --targets phones in training, or with --phones in scoring."
+        )
 
 
 def read_dictionary(path: Path) -> dict[str, list[str]]:
     """Each word's first pronunciation, from lines of a word and its phones."""
     entries: dict[str, list[str]] = {}
-    for line in read_text(path).lower().replace("\u2019", "'").splitlines():
+    for line in read_text(path).replace("\u2019", "'").splitlines():
         word, *sounds = re.split(r'[\s,;"]+', line.partition(" #")[0].strip(' \t"'))
         # The Montreal Forced Aligner puts probabilities before the phones.
-        if phones := [_bare(each) for each in sounds if not re.fullmatch(r"[\d.]*", each)]:
-            entries.setdefault(re.sub(r"\(\d+\)$", "", word), phones)
+        if phones := [each for each in sounds if not re.fullmatch(r"(\d*\.\d+)?", each)]:
+            entries.setdefault(re.sub(r"\(\d+\)$", "", word.lower()), phones)
     return entries
 
 
@@ -69,30 +89,36 @@ def _words(corpus: Corpus) -> Found:
     return [words_of(text or "") or "no transcript" for text in corpus.transcripts]
 
 
-def _phones(corpus: Corpus, dictionary: StrPath | None) -> tuple[Found, list[str]]:
+def _phones(corpus: Corpus, dictionary: StrPath | None) -> tuple[Found, str, list[str]]:
     if dictionary is not None:
-        return _pronounced(_words(corpus), read_dictionary(as_path(dictionary))), []
+        return (
+            _pronounced(_words(corpus), read_dictionary(as_path(dictionary))),
+            str(dictionary),
+            [],
+        )
     files = corpus.files_beside(".phn")
     if any(files) and not corpus.alignment_source:
-        return [(file and timit_labels(file)) or "no .PHN file" for file in files], []
+        return [(file and timit_labels(file)) or "no .PHN file" for file in files], ".PHN files", []
     try:
-        return [
-            (each and each.complete and [_bare(phone.label) for phone in each.phones])
-            or "no alignment of all its phones"
-            for each in corpus.alignments
-        ], []
+        return (
+            [
+                (each and each.complete and [phone.label for phone in each.phones])
+                or "no alignment of all its phones"
+                for each in corpus.alignments
+            ],
+            "alignments",
+            [],
+        )
     except NoAlignmentsError:
         if corpus.alignment_source:
             raise
     with extra("align"):
         from pocketsphinx import get_model_path
-    entries, found = (
-        read_dictionary(Path(get_model_path("en-us/cmudict-en-us.dict"))),
-        _words(corpus),
-    )
+    entries = read_dictionary(Path(get_model_path("en-us/cmudict-en-us.dict")))
+    found = _words(corpus)
     unknown = sorted({w for each in found if isinstance(each, list) for w in each} - entries.keys())
-    entries |= {word: guess_phones(word).lower().split() for word in unknown}
-    return _pronounced(found, entries), unknown
+    entries |= {word: guess_phones(word).split() for word in unknown}
+    return _pronounced(found, entries), "pocketsphinx's dictionary", unknown
 
 
 def _pronounced(found: Found, entries: dict[str, list[str]]) -> Found:
@@ -102,7 +128,3 @@ def _pronounced(found: Found, entries: dict[str, list[str]]) -> Found:
         return [phone for word in words for phone in entries[word]]
 
     return [each if isinstance(each, str) else pronounce(each) for each in found]
-
-
-def _bare(phone: str) -> str:
-    return phone.lower().rstrip("012") or phone

@@ -1,5 +1,7 @@
 """Counting a recogniser's errors."""
 
+from collections.abc import Iterable
+
 import jiwer
 
 from earspan.corpus.text import words_of
@@ -10,11 +12,23 @@ FOLDING = {
     **{"em": "m", "en": "n", "nx": "n", "eng": "ng", "zh": "sh", "ux": "uw", "q": ""},
     **dict.fromkeys("bcl dcl gcl pcl tcl kcl h# pau epi".split(), SILENCE),
 }
+ARPABET = {*FOLDING, *FOLDING.values()} | set(
+    "ae aw ay b ch d dh dx eh ey f g iy jh k ow oy p r s t th uh v w y z spn".split()
+)
 
 
-def folded(phones: str, *, silence: bool = True) -> list[str]:
-    """TIMIT's 61 phones as 39, after Lee and Hon (1989). Other phones stay as they are."""
-    found = (FOLDING.get(phone, phone) for phone in phones.split())
+def is_arpabet(phones: Iterable[str]) -> bool:
+    return all(phone.lower().rstrip("012") in ARPABET for phone in set(phones))
+
+
+def plain_arpabet(phones: Iterable[str]) -> list[str]:
+    """In lower case and without stress. In other alphabets, case and digits tell phones apart."""
+    return [phone.lower().rstrip("012") for phone in phones]
+
+
+def folded(phones: Iterable[str], *, silence: bool = True) -> list[str]:
+    """TIMIT's 61 phones as 39, after Lee and Hon (1989)."""
+    found = (FOLDING.get(phone, phone) for phone in plain_arpabet(phones))
     return [phone for phone in found if phone and (silence or phone != SILENCE)]
 
 
@@ -31,7 +45,10 @@ def errors(said: str, heard: str, phones: tuple[str, ...] = ()) -> dict[str, tup
     reference and the inventory mark it.
     """
     if phones:
-        silence = all(SILENCE in folded(each) for each in (said, " ".join(phones)))
-        return {"per": edits(folded(said, silence=silence), folded(heard, silence=silence))}
+        pair = [said.split(), heard.split()]
+        if is_arpabet([*pair[0], *phones]):
+            silence = all(SILENCE in folded(each) for each in (pair[0], phones))
+            pair = [folded(each, silence=silence) for each in pair]
+        return {"per": edits(*pair)}
     words = words_of(said), words_of(heard)
     return {"wer": edits(*words), "cer": edits(*(list("|".join(each)) for each in words))}

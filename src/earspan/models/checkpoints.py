@@ -26,10 +26,14 @@ def is_checkpoint(path: Path) -> bool:
 
 
 def list_epochs(folder: StrPath) -> list[Path]:
-    """The checkpoints in a folder from `train`, in order. The first is from before training."""
-    files = as_path(folder).glob("epoch-*.safetensors")
-    numbered = {int(m[1]): file for file in files if (m := re.fullmatch(r"epoch-(\d+)", file.stem))}
-    return [numbered[epoch] for epoch in sorted(numbered)]
+    """The checkpoints of each epoch in a folder from `train`, from epoch 1 on."""
+    return [file for epoch, file in numbered_epochs(as_path(folder)).items() if epoch]
+
+
+def numbered_epochs(folder: Path) -> dict[int, Path]:
+    files = folder.glob("epoch-*.safetensors")
+    found = {int(m[1]): file for file in files if (m := re.fullmatch(r"epoch-(\d+)", file.stem))}
+    return dict(sorted(found.items()))
 
 
 def save_epoch(network: Network, folder: Path, epoch: int) -> None:
@@ -55,10 +59,8 @@ def read_configuration(folder: Path) -> dict[str, Any]:
 
 
 def load_checkpoint(path: Path, *, untrained: bool) -> Model:
-    """A folder gives its last epoch."""
-    if path.is_dir() and not list_epochs(path):
-        raise EarspanError(f"{path} holds no epoch-NNNN.safetensors file.")
-    file = list_epochs(path)[-1] if path.is_dir() else path
+    """A folder gives its last epoch, if its run has finished."""
+    file = _last_epoch(path) if path.is_dir() else path
     try:
         if file.suffix.lower() == ".safetensors":
             fields = read_configuration(file.parent)["blueprint"]
@@ -74,4 +76,14 @@ def load_checkpoint(path: Path, *, untrained: bool) -> Model:
     network = build(blueprint, torch.initial_seed())
     if not untrained:
         network.load_state_dict(weights)
-    return as_model(network, str(path))
+    return as_model(network, str(path), file.stem)
+
+
+def _last_epoch(folder: Path) -> Path:
+    epochs, planned = numbered_epochs(folder), read_configuration(folder).get("epochs", 1)
+    if (last := max(epochs, default=0)) < planned:
+        raise EarspanError(
+            f"The run in {folder} has done {last} of its {planned} epochs. Run it again to finish "
+            "it, or name one of its epoch-NNNN.safetensors files."
+        )
+    return epochs[last]

@@ -13,8 +13,12 @@ from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 from earspan.errors import EarspanError
 from earspan.models.architectures.blueprint import Blueprint
 
-SPECTROGRAM = {"sample_rate": 16000, "window_size": 0.02, "window_stride": 0.01}
-SPECTROGRAM |= {"window": "hamming"}  # type: ignore[dict-item]
+SPECTROGRAM = {
+    "sample_rate": 16000,
+    "window_size": 0.02,
+    "window_stride": 0.01,
+    "window": "hamming",
+}
 RENAMES = {
     r"conv\.seq_module\.([01])\.": r"conv1.\1.",
     r"conv\.seq_module\.3\.": "conv2.0.",
@@ -42,16 +46,16 @@ def read_deepspeech_pytorch(file: Path) -> tuple[Blueprint, dict[str, Tensor]]:
         names = get_unsafe_globals_in_checkpoint(file)
         with safe_globals([(type("Inert", (_Inert,), {}), name) for name in names]):
             content = torch.load(file, map_location="cpu", weights_only=True)
-        theirs, settings = content["state_dict"], content["hyper_parameters"]
-        labels = [str(label).lower() for label in _plain(settings["labels"])]
+        theirs, settings = dict(content["state_dict"]), content["hyper_parameters"]
+        blank, *labels = (str(label).lower() for label in _plain(settings["labels"]))
         spectrogram = _plain(settings["spect_cfg"])
-    except (pickle.UnpicklingError, ValueError, RuntimeError, KeyError, TypeError) as error:
+    except (pickle.UnpicklingError, ValueError, RuntimeError, LookupError, TypeError) as error:
         raise EarspanError(
             f"{file} is damaged, or is no checkpoint of earspan or of deepspeech.pytorch V3."
         ) from error
-    if spectrogram != SPECTROGRAM or labels[0] != "_":
+    if spectrogram != SPECTROGRAM or blank != "_":
         raise EarspanError(
-            f"{file} has the spectrogram {spectrogram} and the first label {labels[0]!r}. Only "
+            f"{file} has the spectrogram {spectrogram} and the first label {blank!r}. Only "
             f"{SPECTROGRAM}, with the blank '_' first, can be loaded."
         )
     weights = {}
@@ -60,7 +64,7 @@ def read_deepspeech_pytorch(file: Path) -> tuple[Blueprint, dict[str, Tensor]]:
             name = re.sub(old, new, name)
         weights[name] = tensor
     units = weights["readout.weight"].shape[1]
-    return Blueprint("deepspeech2", units, labels=("", *labels[1:])), weights
+    return Blueprint("deepspeech2", units, labels=("", *labels)), weights
 
 
 def _plain(value: Any) -> Any:

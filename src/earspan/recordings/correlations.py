@@ -30,7 +30,7 @@ class Sums(NamedTuple):
     within: Tensor
     """[3, group, order, phase, channel], over all pairs of repetitions of one order."""
     repetitions: int
-    """The most that both orders have."""
+    """The most that either order has."""
 
 
 def sums_of(pair: Pair, responses: list[Response]) -> Sums:
@@ -43,7 +43,10 @@ def sums_of(pair: Pair, responses: list[Response]) -> Sums:
         # The start from silence repeats in every repetition, but belongs to no segment.
         values[:, : round(min(SETTLING / hop, count * frames / 10))] = torch.nan
         rows = values.unflatten(1, (count, frames))
+        size = values.square().nansum(1, keepdim=True)
         rows -= rows.nanmean(1, keepdim=True)
+        # What is left of a flat line is rounding, which would repeat perfectly.
+        values.masked_fill_(values.square().nansum(1, keepdim=True) <= 1e-24 * size, torch.nan)
         orders.append((values.nansum(0), values.square().nansum(0), values.isfinite().sum(0)))
     # Recordings in volts or tesla would vanish in single precision once squared.
     power = sum(squares.sum(0) for _, squares, _ in orders) / (count * frames)
@@ -75,7 +78,7 @@ def sums_of(pair: Pair, responses: list[Response]) -> Sums:
         Curve(pair.duration, np.array(lags) * hop, count, phases.numpy()[np.array(lags) % frames]),
         across=torch.stack(across).permute(2, 0, 1, 3).contiguous(),
         within=torch.stack(within, 1),
-        repetitions=int(min(count_a.max(), count_b.max())),
+        repetitions=int(max(count_a.max(), count_b.max())),
     )
 
 

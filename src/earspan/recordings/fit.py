@@ -57,6 +57,7 @@ def fit_recordings(
     path = as_path(events)
     pairs, crossfade = read_events(path / "events.tsv" if path.is_dir() else path)
     read, sums, layouts = open_responses(responses, rate, start), [], {}
+    slowest = np.inf
     for pair in pairs:
         both = [read(stem) for stem in pair.stems]
         for stem, each in zip(pair.stems, both, strict=True):
@@ -64,6 +65,7 @@ def fit_recordings(
             if layouts[stem] != (names := layouts[pairs[0].stems[0]]):
                 raise EarspanError(f"{stem} and {pairs[0].stems[0]} have different channels.")
         sums.append(sums_of(pair, both))
+        slowest = min(slowest, *(each.rate for each in both))
     labels = as_tuple(groups) or ["electrodes"] * len(names)
     if len(labels) != len(names):
         raise EarspanError(f"groups has {len(labels)} names, for {len(names)} channels.")
@@ -86,19 +88,30 @@ def fit_recordings(
     faults = {"no_data": ~observed.any(1).numpy(), "no_ceiling": measured.sum(1).numpy() < 2}
 
     notes = [] if resamples else ["No channel was tested, so widths may be fits to noise alone."]
-    if lacking := [f"{each.curve.duration * 1000:.0f}" for each in sums if each.repetitions < 2]:
+    repetitions = max(each.repetitions for each in sums)
+    if repetitions < 2:
         notes.append(
             "With one repetition there is no noise ceiling, so no window was fitted. The "
             "cross-context correlations are in the result."
-            if len(sums) - len(lacking) < 2
-            else f"Durations of {', '.join(lacking)} ms have one repetition, and so no ceiling. "
-            "The fit leaves them out."
         )
+    elif partial := int((measured.any(1) & ~measured.all(1)).sum()):
+        notes.append(
+            f"{partial} channels lack an order or a second repetition at some durations, which "
+            "their fits leave out."
+        )
+    # A slow recording smooths its channels, so the shortest windows all look alike.
+    flags = {"below_range": table.width_ms.to_numpy() < 2000 / slowest}
+    if 2000 / slowest > 25:
+        notes.append(f"At {slowest:g} Hz, widths under {2000 / slowest:.0f} ms are below_range.")
+    if causal:
+        flags["early"] = resampling.responds_early(grid, (observed, ceilings), noise).numpy()
     settings = {"causal": bool(causal), "resamples": int(resamples), "seed": int(seed)}
-    source = f"{len(names)} channels with up to {max(s.repetitions for s in sums)} repetitions"
+    source = f"{len(names)} channels with up to {repetitions} repetitions"
     facts = {"source": source, "settings": json.dumps(settings)}
     shown = np.arange(len(names))
-    return _result(grid, table, faults, (observed, ceilings), shown, notes, facts).announced()
+    return _result(
+        grid, table, faults, flags, (observed, ceilings), shown, notes, facts
+    ).announced()
 
 
 def fit_windows(result: WindowsResult) -> WidthsResult:
@@ -132,7 +145,7 @@ def fit_windows(result: WindowsResult) -> WidthsResult:
         "settings": json.dumps({"causal": False, "resamples": 0}),
     }
     shown = np.sort(middles.to_numpy())
-    return _result(grid, table, faults, (observed, ceilings), shown, result.notes, facts)
+    return _result(grid, table, faults, {}, (observed, ceilings), shown, result.notes, facts)
 
 
 def _at_lags(layer: Any, curves: list[Curve]) -> np.ndarray:
@@ -149,12 +162,13 @@ def _result(
     grid: Grid,
     table: pd.DataFrame,
     faults: dict[str, np.ndarray],
+    flags: dict[str, np.ndarray],
     data: resampling.Data,
     shown: np.ndarray,
     notes: list[str],
     facts: dict[str, Any],
 ) -> WidthsResult:
-    """With the curves of the rows `shown`."""
+    """With the curves of the rows `shown`. A channel keeps its fit under a flag, not a fault."""
     table, curves = table.reindex(columns=COLUMNS), grid.curves
     ceiling = torch.cat(
         [c[shown][:, each.phases] for c, each in zip(data[1], curves, strict=True)], 1
@@ -164,7 +178,8 @@ def _result(
 
     verdicts = faults | {
         "not_significant": table.p.to_numpy() > SIGNIFICANT,
-        "below_range": np.isclose(table.width_ms, BOUNDS[0]),
+        "early": flags.get("early", False),
+        "below_range": np.isclose(table.width_ms, BOUNDS[0]) | flags.get("below_range", False),
         "above_range": np.isclose(table.width_ms, BOUNDS[1]),
         "late": np.isclose(table.shift_ms, 1000 * grid.shifts[-1]),
     }

@@ -13,6 +13,7 @@ from earspan.recordings.grid import Grid
 from earspan.windows.moments import pearson
 
 ROWS = 2048  # curves to fit at a time
+SURE = 0.05  # a ceiling that is several times its own noise
 SMOOTH = 5  # lags, over which the noise of real responses is still correlated
 
 Data = tuple[Tensor, list[Tensor]]
@@ -28,8 +29,13 @@ def weighted(sums: list[Sums], weights: Callable[[int], Tensor]) -> Data:
             pearson(torch.einsum("rg,sg...->sr...", counts, x)) for x in (each.across, each.within)
         )
         observed.append(across.mT.flatten(0, 1))
-        orders = (within != 0).sum(1).clamp(min=1)
-        ceilings.append((within.sum(1) / orders).mT.flatten(0, 1))
+        # r is bounded by the geometric mean of the two orders' ceilings. That is biased if either
+        # is mostly noise, and then their plain mean is used.
+        means, orders = within.mean(2, keepdim=True), (within != 0).sum(1).clamp(min=1)
+        geometric = means.prod(1).abs().sqrt() / means.mean(1)
+        ceiling = within.sum(1) / orders * torch.where(means.amin(1) > SURE, geometric, 1)
+        # Where one order is lost there is no r, so the duration must not count.
+        ceilings.append((ceiling * across.any(1, keepdim=True)).mT.flatten(0, 1))
     return torch.cat(observed, 1), ceilings
 
 
@@ -39,6 +45,14 @@ def noise_of(sums: list[Sums]) -> Tensor:
     roots = np.concatenate([np.full(len(s.curve.lags), s.curve.segments**0.5, "f") for s in sums])
     differences = (halves[0] - halves[1]) / 2 * torch.from_numpy(roots)
     return SMOOTH * avg_pool1d(differences, SMOOTH).square().mean(1)
+
+
+def responds_early(grid: Grid, data: Data, noise: Tensor) -> Tensor:
+    """Whether r at a segment's onset is surely more than any causal window gives."""
+    parts = data[0].split([len(curve.lags) for curve in grid.curves], 1)
+    counts = torch.tensor([c.segments * (c.duration > 3 * grid.crossfade) for c in grid.curves])
+    excess = torch.stack([r[:, 0] - c.mean(1) / 2 for r, c in zip(parts, data[1], strict=True)], 1)
+    return excess @ counts.float() > 4 * (noise * counts.sum()).sqrt()
 
 
 def _batches(resamples: int, channels: int) -> list[int]:

@@ -28,7 +28,7 @@ class Response(NamedTuple):
 
 
 def open_responses(source: Any, rate: float | None, start: float) -> Callable[[str], Response]:
-    """Gives a function from a sequence's stem to its response, which reads only that one."""
+    """Gives a function from a sequence's stem to its response."""
     if isinstance(source, str | os.PathLike):
         path = as_path(source)
         files = files_under(path, (".npy", ".mat")) if path.is_dir() else []
@@ -79,7 +79,11 @@ def _part(stem: str, given: Any, rate: float | None, start: float) -> Response:
     if hasattr(given, "get_data") and hasattr(given, "info"):
         if rate is not None and not np.isclose(rate, given.info["sfreq"]):
             raise EarspanError(f"{stem} is at {given.info['sfreq']:g} Hz, not at rate={rate:g}.")
-        rate, start = given.info["sfreq"], start + float(given.times[0])
+        if start and given.times[0]:
+            raise EarspanError(
+                f"{stem} states its own start, {given.times[0]:g} s. Leave start out."
+            )
+        rate, start = given.info["sfreq"], start or float(given.times[0])
         channels, bad = list(given.ch_names), np.isin(given.ch_names, given.info.get("bads", []))
         raw = {"reject_by_annotation": "NaN"} if hasattr(given, "first_samp") else {}
         given = np.where(bad, np.nan, np.swapaxes(given.get_data(**raw), -1, -2))
@@ -94,7 +98,9 @@ def _part(stem: str, given: Any, rate: float | None, start: float) -> Response:
             f"{stem} must be real numbers as {FORM}, not {values.dtype} {values.shape}."
         )
     if values.ndim == 2 and values.shape[1] > values.shape[0]:
-        values = values[..., None]  # MATLAB drops the last axis of a single channel
+        raise EarspanError(
+            f"{stem} has the shape {values.shape}. It must be {FORM}, or [time, channel]."
+        )
     return Response(values if values.ndim == 3 else values[None], float(rate), start, channels)
 
 
@@ -102,7 +108,8 @@ def _load(path: Path) -> Any:
     try:
         if path.suffix.lower() == ".mat":
             return {name: each for name, each in loadmat(path).items() if name[:2] != "__"}
-        return np.load(path, allow_pickle=False)
+        loaded = np.load(path, allow_pickle=False)
+        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
     except NotImplementedError as error:
         raise EarspanError(f"{path} is in MATLAB's 7.3 format. Save it with '-v7'.") from error
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, MatReadError) as error:

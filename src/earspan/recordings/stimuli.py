@@ -57,7 +57,8 @@ def write_stimuli(
         check_number("sample_rate", sample_rate, 1000, 192_000, whole=True)
     stems = [f"segments_{ms:04d}ms_order{order}" for ms in lengths for order in (1, 2)]
     files = [as_path(out) / name for name in ["events.tsv", *(f"{stem}.wav" for stem in stems)]]
-    check_writable(files, overwrite=overwrite)
+    earlier = set(as_path(out).glob("segments_[0-9]*ms_order[12].wav")) - set(files)
+    check_writable([*files, *earlier], overwrite=overwrite)
 
     corpus = load_corpus(audio, sample_rate=sample_rate)
     rates = Counter(recording.rate for recording in corpus.recordings)
@@ -68,7 +69,7 @@ def write_stimuli(
         notes, designs = corpus.left_out(pool.skipped), []
         for duration in lengths.values():
             length = round(duration * rate)
-            centres = _apart(pool, int(seconds / duration + 1e-9), length + ramp, rng, notes)
+            centres = _apart(pool, int(seconds / duration + 1e-9), length, ramp, rng, notes)
             designs += [(length, centres, rng.permutation(len(centres))) for _ in range(2)]
         peak = max(np.abs(pool.read(c, length + ramp)).max() for length, c, _ in designs[::2])
         with atomic(*files) as (events, *drafts):
@@ -87,23 +88,25 @@ def write_stimuli(
                     .assign(crossfade=ramp / rate)
                 )
             write_table(pd.concat(tables), events, digits=10)
+    for stale in earlier:  # they are in no table now, so they must not be played
+        stale.unlink()
     for note in notes:
         warnings.warn(note, EarspanWarning, stacklevel=2)
     return files[0]
 
 
 def _apart(
-    pool: Pool, count: int, length: int, rng: np.random.Generator, notes: list[str]
+    pool: Pool, count: int, length: int, ramp: int, rng: np.random.Generator, notes: list[str]
 ) -> Places:
-    """The centres of excerpts that share no sound, since shared sound would correlate."""
-    fits = pool.lengths // length
+    """The centres of excerpts that share only their ramps, since shared sound would correlate."""
+    fits, spare = np.divmod((pool.lengths - ramp - 1).clip(min=0), length)
     if fits.sum() < count:
         problem = (
             f"Too little audio: a sequence needs {count} excerpts of {length / pool.rate:.3g} s, "
             f"and the recordings hold {fits.sum()}. Give more or longer ones, or fewer seconds."
         )
         raise EarspanError(" ".join([problem, *notes]))
-    firsts = pool.starts + rng.integers(pool.lengths % length + 1) + length // 2
+    firsts = pool.starts + rng.integers(spare + 1) + (length + ramp) // 2
     drawn = rng.choice(fits.sum(), count, replace=False)
     piece = fits.cumsum().searchsorted(drawn, side="right")
     return firsts[piece] + (drawn - (fits.cumsum() - fits)[piece]) * length

@@ -9,8 +9,8 @@ import torch
 
 from earspan.audio.stretching import stretch_factors
 from earspan.corpus.corpus import load_corpus
-from earspan.corpus.references import References, references
-from earspan.corpus.scoring import errors
+from earspan.corpus.references import References, check_phone_options, references
+from earspan.corpus.scoring import errors, folded, is_arpabet
 from earspan.errors import EarspanError, as_tuple
 from earspan.models.devices import choose_device
 from earspan.models.kernels import running
@@ -27,6 +27,7 @@ def evaluate(
     audio: Any,
     *,
     stretch: float | Sequence[float] | None = None,
+    phones: bool = False,
     alignments: StrPath | None = None,
     dictionary: StrPath | None = None,
     device: str | torch.device | None = None,
@@ -39,6 +40,7 @@ def evaluate(
             loaded and scored one model at a time.
         audio: Files, folders, manifests or a corpus, with transcripts.
         stretch: Duration factors at which to score too: 1.2 is slower speech.
+        phones: Take a Hugging Face model's output as phones, with spaces between them.
         alignments: For a recogniser of phones, where to take them from if not beside the audio.
         dictionary: A pronouncing dictionary to take phones from instead.
         device: Where the model runs.
@@ -50,8 +52,9 @@ def evaluate(
     corpus = load_corpus(audio, alignments=alignments)
 
     @cache
-    def spoken_in(phones: bool) -> References:
-        return references(corpus, phones=phones, dictionary=dictionary)
+    def spoken_in(as_phones: bool) -> References:
+        check_phone_options(as_phones, alignments, dictionary)
+        return references(corpus, phones=as_phones, dictionary=dictionary)
 
     rows: list[dict[str, Any]] = []
     notes, names = [], []
@@ -61,9 +64,11 @@ def evaluate(
             if loaded.name in names:
                 raise EarspanError(f"Two of the models are named {loaded.name}.")
             names.append(loaded.name)
-            phones, chosen = recogniser_of(loaded).phones, choose_device(loaded, device)
-            spoken = spoken_in(bool(phones))
+            inventory, chosen = recogniser_of(loaded).phones, choose_device(loaded, device)
+            spoken = spoken_in(bool(inventory or phones))
             spoken.require_some()
+            if spoken.source:
+                inventory = _shared_inventory(loaded.name, inventory, spoken)
             recordings = {index: corpus.recordings[index] for index in spoken.said}
             with running(loaded, chosen):
                 for factor in factors:
@@ -72,7 +77,7 @@ def evaluate(
                     ):
                         said, name = spoken.said[index], corpus.relative_path(index).as_posix()
                         row = {"model": loaded.name, "stretch": factor, "recording": name}
-                        for rate, (wrong, count) in errors(said, text, phones).items():
+                        for rate, (wrong, count) in errors(said, text, inventory).items():
                             row |= {f"{rate}_errors": wrong, f"{rate}_tokens": count}
                         rows.append(row | {"said": said, "heard": text.strip()})
                         report(len(rows), len(sources) * len(factors) * len(recordings))
@@ -80,4 +85,20 @@ def evaluate(
     if not rows:
         raise EarspanError(f"No recording can be used. {' '.join(notes)}")
     table = pd.DataFrame(rows, columns=UTTERANCES)
-    return Scores.of(table, list(dict.fromkeys(notes)), {"audio": corpus.name}).announced()
+    facts = {"audio": corpus.name, "phones_from": spoken.source}
+    return Scores.of(table, list(dict.fromkeys(notes)), facts).announced()
+
+
+def _shared_inventory(name: str, inventory: tuple[str, ...], spoken: References) -> tuple[str, ...]:
+    """The model's phones, or the references' if those are unknown. Refuses another alphabet."""
+    said = " ".join(spoken.said.values()).split()
+    inventory = inventory or tuple(set(said))
+    known = set(inventory)
+    if is_arpabet([*said, *known]):
+        said, known = folded(said, silence=False), set(folded(known))
+    if sum(phone not in known for phone in said) > len(said) / 2:
+        raise EarspanError(
+            f"Most phones in {spoken.source} are none that {name} writes, such as "
+            f"'{min(set(said) - known)}'. Score it with the kind of phones that it was trained on."
+        )
+    return inventory

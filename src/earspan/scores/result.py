@@ -63,7 +63,9 @@ class Scores(Result):
 
     def describe(self) -> str:
         count = self.table().recording.nunique()
-        return f"Error rates by greedy search on {count:,} recordings of {self.dataset.audio}."
+        audio, source = self.dataset.audio, self.dataset.phones_from
+        phones = f", with phones from {source}" if source else ""
+        return f"Error rates by greedy search on {count:,} recordings of {audio}{phones}."
 
     def readable_tables(self) -> list[pd.DataFrame]:
         table = self.to_dataframe()

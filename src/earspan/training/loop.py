@@ -118,7 +118,7 @@ def fit(trainee: Trainee, device: torch.device, *, full_precision: bool) -> None
             accelerator=device.type,
             devices=[device.index] if device.type == "cuda" and count == 1 else here,
             num_nodes=count // here,
-            strategy="ddp" if count > 1 else "auto",
+            strategy="ddp_find_unused_parameters_true" if count > 1 else "auto",
             plugins=TorchElasticEnvironment() if count > 1 else LightningEnvironment(),
             precision=precision,
             max_epochs=trainee.preset.epochs,

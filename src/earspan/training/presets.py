@@ -42,7 +42,7 @@ PRESETS = {
     "quartznet": Preset(Blueprint("quartznet", 1024), epochs=50),
     "encoder-decoder": Preset(_PHONES, 1000, 8, 5e-4, 0, augment=0, files_per_epoch=200),
     "deepspeech2-small": _small(Blueprint("deepspeech2", 192, channels=16), 12, 4, 1.5e-3),
-    "bilstm-small": _small(Blueprint("bilstm", 128), 12, 4, 1.5e-3),
+    "bilstm-small": _small(Blueprint("bilstm", 128), 12, 4, 3e-3),
     "quartznet-small": _small(Blueprint("quartznet", 128), 12, 4, 4e-3),
     "encoder-decoder-small": replace(
         _small(replace(_PHONES, stack=4, attention_units=64), 12, 8, 2e-3), guide=1.0

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from earspan.corpus.corpus import load_corpus
-from earspan.corpus.references import references
+from earspan.corpus.references import check_phone_options, references
 from earspan.errors import EarspanError, EarspanWarning, check_choice, check_seed, extra
 from earspan.models import checkpoints
 from earspan.models.architectures.building import as_model, build
@@ -72,9 +72,11 @@ def train(
     settings = _settings(preset, targets, changes | {"augment": augment})
     folder = as_path(out)
     own = [folder / name for name in (checkpoints.CONFIGURATION, loop.RESUME, loop.HISTORY)]
+    own += checkpoints.numbered_epochs(folder).values()
     check_writable(own, overwrite=overwrite or own[0].exists())
     corpus = load_corpus(audio, alignments=alignments)
     phones = settings.blueprint.targets == "phones"
+    check_phone_options(phones, alignments, dictionary)
     spoken = references(corpus, phones=phones, dictionary=dictionary)
     utterances = label(spoken, settings, seed)
     for note in spoken.notes():
@@ -87,22 +89,25 @@ def train(
         raise EarspanError(f"{processes.count} devices need batches of that many utterances.")
     configuration = _configuration(preset, utterances)
     resuming = processes.first(own[0].exists() and not overwrite)
-    if resuming:
-        if processes.first(_is_finished(configuration, own[1], settings.epochs)):
-            warnings.warn(f"{folder} already holds these epochs.", EarspanWarning, stacklevel=2)
-            return load_model(folder)
-    elif processes.rank == 0:
-        for file in [*checkpoints.list_epochs(folder), *own]:
-            file.unlink(missing_ok=True)
-        checkpoints.save_epoch(network, folder, 0)
+    finished = resuming and processes.first(_is_finished(configuration, own[1], settings.epochs))
+    if processes.rank == 0:
+        if not resuming:
+            for file in own:
+                file.unlink(missing_ok=True)
         with atomic(own[0]) as (draft,):
-            draft.write_text(json.dumps(configuration, indent=1))
+            draft.write_text(json.dumps(configuration | {"epochs": int(settings.epochs)}, indent=1))
+        if not checkpoints.numbered_epochs(folder):
+            checkpoints.save_epoch(network, folder, 0)
     processes.gather(None)  # none starts before the folder is ready
+    if finished:
+        warnings.warn(f"{folder} already holds these epochs.", EarspanWarning, stacklevel=2)
+        return load_model(folder)
 
     shown = progress and processes.rank == 0
     with progress_bar("Training", show=shown) as report, memory_reused(), random_state_kept():
         trainee = loop.Trainee(network.train(), utterances, folder, report)
         loop.fit(trainee, chosen, full_precision=full_precision)
+    processes.gather(None)  # nor ends before the last epoch is written
     if trainee.skipped:
         warnings.warn(corpus.left_out(trainee.skipped)[0], EarspanWarning, stacklevel=2)
     return load_model(folder)
@@ -124,6 +129,9 @@ def _configuration(name: str, utterances: Utterances) -> dict[str, Any]:
     del settings["blueprint"], settings["epochs"]
     lengths = [recording.length for recording in utterances.recordings]
     corpus = zlib.crc32(json.dumps([lengths, utterances.labels]).encode())
+    for recording in utterances.recordings[:: len(lengths) // 50 + 1]:
+        samples = recording.decode(recording.rate, 0, recording.rate)
+        corpus = zlib.crc32(b"" if isinstance(samples, str) else samples.data, corpus)
     training = {"preset": name, **settings, "seed": int(utterances.seed), "corpus": corpus}
     return checkpoints.configuration_of(utterances.preset.blueprint, training)
 
@@ -141,7 +149,7 @@ def _is_finished(configuration: dict[str, Any], resume: Path, epochs: int) -> bo
             f"{folder} holds a run that differs in: {', '.join(differing)}. Choose another "
             f"folder, or {afresh}."
         )
-    last = max((int(file.stem[6:]) for file in checkpoints.list_epochs(folder)), default=0)
+    last = max(checkpoints.numbered_epochs(folder), default=0)
     if last > epochs:
         raise EarspanError(f"{folder} already holds {last} epochs. Ask for more, or {afresh}.")
     if last < epochs and (last > 1 or resume.exists()) and not zipfile.is_zipfile(resume):

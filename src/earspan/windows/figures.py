@@ -117,9 +117,20 @@ def plot_reach(result: "WindowsResult") -> Figure:
     """Past and future reach by layer, for the units whose curves have a plateau."""
     table, figure = result.to_dataframe().query("stretch == 1"), new_figure(4)
     axes = figure.subplots()
-    sides = {side: table.assign(reach=table[f"{side}_ms"]) for side in ("past", "future")}
+    lacking = table.reach_status == "no_plateau"
+    sides = {
+        side: table.assign(reach=table[f"{side}_ms"].mask(lacking, np.inf))
+        for side in ("past", "future")
+    }
     violins(axes, result.layers, _by_layer(sides, "reach"))
+    for place, share in enumerate(lacking.groupby(table.layer, sort=False).mean()):
+        if share >= 0.01:
+            where = axes.get_xaxis_transform()
+            axes.text(
+                place, 0.99, f"▲\n{share:.0%}", ha="center", va="top", size=5.5, transform=where
+            )
     axes.axhline(0, color="0.4", lw=0.7)
+    axes.margins(y=0.1)
     axes.set_ylabel("Reach from the frame's time stamp (ms)")
     return figure
 

@@ -33,6 +33,7 @@ def with_reach(dataset: xr.Dataset) -> xr.Dataset:
         status[dataset[fault].values.astype(bool) & ((status != "ok") | (fault != "delayed"))] = (
             fault
         )
+    status[(dataset.status.values == "sparse") & (status == "ok")] = "sparse"
     values[:, status != "ok"] = np.nan
     columns = zip(COLUMNS, [*1000 * values, status], strict=True)
     return dataset.assign({name: (("stretch", "channel"), each) for name, each in columns})

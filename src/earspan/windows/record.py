@@ -77,7 +77,7 @@ def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -
         "model_seconds": model.stopwatch.seconds,
         "wall_seconds": time.monotonic() - began,
     }
-    return WindowsResult(with_windows(with_reach(dataset), settings.threshold))
+    return WindowsResult(with_reach(with_windows(dataset, settings.threshold)))
 
 
 def _notes(engine: Engine, peaks: list[Peaks], reuse: float) -> list[str]:

@@ -145,13 +145,11 @@ class WindowsResult(Result):
 
 
 def _median_reach(units: pd.DataFrame) -> dict[str, Any]:
-    """Units without a plateau reach further than the rest, so a median needs most to have one."""
-    lacking = int((units.reach_status == "no_plateau").sum())
-    enough = units.past_ms.count() > lacking
-    medians = {
-        name: units[name].median() if enough else np.nan for name in ("past_ms", "future_ms")
-    }
-    return medians | {"no_plateau": lacking}
+    """Units without a plateau reach further than the rest, and count as inf."""
+    lacking = units.reach_status == "no_plateau"
+    ranked = units[["past_ms", "future_ms"]].mask(lacking, np.inf, axis=0)
+    medians = {str(name): median(values.to_numpy()) for name, values in ranked.items()}
+    return medians | {"no_plateau": int(lacking.sum())}
 
 
 def with_windows(dataset: xr.Dataset, threshold: float) -> xr.Dataset:

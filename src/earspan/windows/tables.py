@@ -65,8 +65,8 @@ def reach_table(result: "WindowsResult") -> pd.DataFrame:
     return pd.DataFrame(
         {
             "layer": row["layer"],
-            "past reach (ms)": number(row["past_ms"], "z.0f"),
-            "future reach (ms)": number(row["future_ms"], "z.0f"),
+            "past reach (ms)": number(row["past_ms"], "z.0f").replace("inf", "-"),
+            "future reach (ms)": number(row["future_ms"], "z.0f").replace("inf", "-"),
             f"units with no plateau by {result.bounds[1]:.0f} ms": row["no_plateau"],
         }
         for row in result.summary().query("stretch == 1").to_dict("records")

@@ -65,6 +65,8 @@ class EncoderDecoder(Network):
         real = real_frames(sizes, labels.shape[1] + 1)
         wanted = functional.pad(labels, (0, 1))
         loss = functional.cross_entropy(self._logits(steps)[real], wanted[real])
+        if not guide:
+            return loss
         rows, columns = (
             torch.arange(size, device=labels.device) / each[:, None]
             for size, each in zip(steps.weights.shape[1:], (sizes, counts), strict=True)

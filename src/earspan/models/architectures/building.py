@@ -6,13 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from earspan.errors import EarspanError
 from earspan.models.architectures.attending import EncoderDecoder
 from earspan.models.architectures.blueprint import SAMPLE_RATE, Blueprint
 from earspan.models.architectures.ctc import DeepSpeech2, QuartzNet, Recurrent
 from earspan.models.architectures.network import Network, collapse
 from earspan.models.model import Model, random_state_kept, submodule_taps
-from earspan.models.recogniser import Attention, Ctc, Recogniser
+from earspan.models.recogniser import Attention, Ctc, Recogniser, UnusableError
 
 FAMILIES: dict[str, type[Network]] = {
     "deepspeech2": DeepSpeech2,
@@ -28,7 +27,7 @@ def build(blueprint: Blueprint, seed: int) -> Network:
         return FAMILIES[blueprint.family](blueprint)
 
 
-def as_model(network: Network, name: str) -> Model:
+def as_model(network: Network, name: str, revision: str = "") -> Model:
     blueprint, ctc, attend = network.blueprint, None, None
     if isinstance(network, EncoderDecoder):
         attend = partial(_attend, network)
@@ -43,6 +42,7 @@ def as_model(network: Network, name: str) -> Model:
         module=network,
         taps=submodule_taps(network),
         default_layers=network.layer_names,
+        revision=revision,
         movable=True,
         recogniser=Recogniser(network, partial(_transcribe, network), phones, ctc, attend),
     )
@@ -63,10 +63,7 @@ def _attend(network: EncoderDecoder, samples: Tensor, text: str | None) -> list[
     phones = (_transcribe(network, [samples])[0] if text is None else text).split()
     known = network.blueprint.labels
     if unknown := set(phones) - set(known):
-        raise EarspanError(
-            f"The transcripts have phones that the model was not trained on: {sorted(unknown)}. "
-            "Let it follow its own output with --decode (decode=True in Python)."
-        )
+        raise UnusableError(f"the model was not trained on the phone '{min(unknown)}'")
     labels = torch.tensor([list(map(known.index, phones))], dtype=torch.long, device=samples.device)
     encoded = network(samples[None])
     steps = network.follow(encoded, network.counts(samples[None], None), labels)

@@ -38,7 +38,7 @@ class Recurrent(Network):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self.offset = self.stack_centre
-        self.add_lstms(7, BINS * blueprint.stack)
+        self.add_lstms(7, BINS * blueprint.stack, raw=True)
 
     def encode(self, samples: Tensor, lengths: Tensor | None) -> Tensor:
         frames = stacked(spectrogram(samples, lengths), self.blueprint.stack)

@@ -55,11 +55,11 @@ class Network(nn.Module, ABC):
     def counts(self, samples: Tensor, lengths: Tensor | None) -> Tensor:
         return frame_counts(samples, lengths, self.blueprint.stack)
 
-    def add_lstms(self, count: int, inputs: int) -> None:
-        """Add lstm1, lstm2 and so on, with batch norm before all but the first."""
+    def add_lstms(self, count: int, inputs: int, *, raw: bool = False) -> None:
+        """Add lstm1, lstm2 and so on, with batch norm between them, and before `raw` inputs."""
         units = self.blueprint.units
         for index in range(count):
-            layer = BiLSTM(units if index else inputs, units, normalize=index > 0)
+            layer = BiLSTM(units if index else inputs, units, normalize=raw or index > 0)
             self.add_module(f"lstm{index + 1}", layer)
 
     def through_lstms(self, frames: Tensor, counts: Tensor) -> Tensor:
