@@ -20,12 +20,11 @@ preset = "encoder-decoder-small" if given.small else "encoder-decoder"
 model = earspan.train(preset, given.train, given.out / "encoder-decoder", epochs=given.epochs)
 # The paper kept 770 of the 1,680 utterances in TIMIT's test part.
 best = max(round(len(earspan.load_corpus(given.test)) * 770 / 1680), 5)
+literal = {"as_published": True} | ({"history": [1, 2, 4], "cells": 48_000} if given.small else {})
 steps = {
     "error-rate": lambda: earspan.evaluate(model, given.test),
     "with-controls": lambda: earspan.explain_attention(model, given.test, best=best),
-    "as-published": lambda: earspan.explain_attention(
-        model, given.test, best=best, as_published=True
-    ),
+    "as-published": lambda: earspan.explain_attention(model, given.test, best=best, **literal),
 }
 for name, make in steps.items():
     print(result := make())

@@ -57,8 +57,8 @@ if not (given.alignments or (out / "figure-1").exists()):
     earspan.align_corpus(given.test, alignments, overwrite=True)
 step("figure-1", lambda: earspan.measure_durations(given.test, alignments=alignments))
 
-epochs = {family: trained(family) for family in ("deepspeech2", "bilstm", "quartznet")}
-first, last = epochs["deepspeech2"][0].with_stem("epoch-0000"), epochs["deepspeech2"][-1]
+last = trained("deepspeech2")[-1]
+first = last.with_stem("epoch-0000")
 step("error-rates", lambda: earspan.evaluate(last, given.test, stretch=[0.8, 1.2]))
 runs = {"untrained": windows("untrained", first), "trained": windows("figures-2-and-4", last)}
 step("figures-3-and-4", lambda: earspan.compare(runs))
@@ -66,13 +66,17 @@ step("figures-3-and-4", lambda: earspan.compare(runs))
 # Section 6 matches the architectures at 10% word error. Small ones meet at the weakest's best.
 speech = [each.source for each in earspan.load_corpus(given.test).recordings]
 speech = speech[:: -(-len(speech) // 50)] if given.small else speech
+epochs = {family: trained(family) for family in ("deepspeech2", "bilstm", "quartznet")}
 scores = {
     family: step(f"epochs-{family}", lambda each=each: earspan.evaluate(each, speech))
     for family, each in epochs.items()
 }
 weakest = max(each.to_dataframe().cer.min() for each in scores.values())
 target = (min(weakest, 1), "cer") if given.small else (0.1, "wer")
-matched = {family: windows(family, each.nearest(*target)) for family, each in scores.items()}
+matched = {
+    family: windows(family, each.nearest(*target), stretch=[0.8, 1.2])
+    for family, each in scores.items()
+}
 step("figure-5", lambda: earspan.compare(matched, by_position=True))
 
 if given.appendix:

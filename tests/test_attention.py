@@ -73,11 +73,13 @@ def test_independent_rows_are_at_chance_whatever_their_lengths(shares):
     np.testing.assert_allclose(result.top_level().accuracy[:2], 0.9, atol=0.015)
 
 
-def test_rows_cut_from_a_longer_softmax_or_under_a_causal_mask_are_at_chance():
+def test_rows_cut_from_a_longer_softmax_or_under_a_mask_are_at_chance():
     rng = np.random.default_rng(0)
     cut = [rng.dirichlet(np.ones(400), 15)[:, :frames] for frames in range(30, 390, 6)]
-    causal = [np.tril(rng.random((40, 40))) for _ in range(60)]
-    for source in (cut, causal):
+    flat = [np.tril(rng.uniform(0.8, 1.2, (40, 40))) for _ in range(60)]
+    causal = [each / each.sum(1, keepdims=True) for each in flat]
+    band = [np.triu(np.tril(rng.random((40, 40)), 8), -8) for _ in range(60)]
+    for source in (cut, causal, band):
         result = explain(source, history=2)
         np.testing.assert_allclose(result.to_dataframe().accuracy, 0.5, atol=0.025)
         assert result.summary().shuffled.item() == pytest.approx(0.5, abs=0.025)

@@ -130,7 +130,7 @@ def test_a_manifest_as_people_save_it(tmp_path, text, encoding):
         ("m.csv", "speaker\na.wav\n", "no column of recordings"),
         ("m.csv", "audio,start\na.wav,1\n", "whole audio file"),
         ("a.ctm", "a 1 0.1 word\n", "line 1, is not"),
-        ("a.ctm", "a 1 x 0.1 word\n", "where a time should be"),
+        ("a.ctm", "a 1 x 0.1 word\n", "where a number should be"),
         ("a.ctm", "a 1 5 0.1 word\n", "do not belong together"),
         ("a.ctm", "b 1 0 0.1 word\n", "is named like a recording"),
         ("a.TextGrid", "hello", "not a TextGrid"),

@@ -114,7 +114,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights(timit, tmp_path, monkeyp
         earspan.load_model(tmp_path / "cut")
     with pytest.raises(EarspanError, match="differs in: seed"):
         train("bilstm-small", timit, tmp_path / "cut", seed=1, **options)
-    train("bilstm-small", timit, tmp_path / "cut", **options)
+    first = (tmp_path / "cut" / "epoch-0001.safetensors").stat().st_mtime_ns
+    train("bilstm-small", timit, tmp_path / "cut", overwrite=True, **options)
+    assert (tmp_path / "cut" / "epoch-0001.safetensors").stat().st_mtime_ns == first
     whole, cut = (earspan.list_epochs(tmp_path / name) for name in ("whole", "cut"))
     assert len(cut) == 3
     torch.testing.assert_close(load_file(cut[-1]), load_file(whole[-1]))
@@ -213,6 +215,13 @@ def test_phones_come_from_a_dictionary_as_people_write_it(timit, tmp_path):
     spoken = references(earspan.load_corpus(timit), phones=True, dictionary=file)
     assert spoken.said == {0: "ey b", 1: "k ae b"}
     assert "'bca' is not in the dictionary" in spoken.notes()[0]
+
+
+def test_a_file_that_is_cut_short_is_not_held_to_its_transcript(tmp_path):
+    soundfile.write(tmp_path / "a.wav", tones("abc"), RATE)
+    (tmp_path / "a.txt").write_text("abc")
+    os.truncate(tmp_path / "a.wav", 3000)
+    assert "cut short" in references(earspan.load_corpus(tmp_path), phones=False).notes()[0]
 
 
 def test_phones_from_alignments_and_from_the_dictionary_agree(data):

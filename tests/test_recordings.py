@@ -98,6 +98,19 @@ def test_noise_and_dead_channels_get_no_window(fitted):
     assert fitted.summary().fitted.tolist()[:2] == [6, 6]
 
 
+def test_a_slow_recording_is_compared_only_within_its_range(events, clean, fitted):
+    slow = {s: x[:, ::10] for s, x in noisy(clean, 0.9, np.random.default_rng(0)).items()}
+    result = earspan.fit_recordings(events, slow, rate=10, resamples=0)
+    assert "<200 ms" in result.finding()
+    assert (
+        earspan.compare({"slow": result, "fast": fitted})
+        .table()
+        .query("group == 'early'")
+        .width_ms.max()
+        < 0
+    )
+
+
 def test_one_repetition_gives_correlations_and_no_ceiling(events, clean):
     result = earspan.fit_recordings(events.parent, clean, rate=100, progress=False)
     assert set(result.to_dataframe().status) == {"no_ceiling"}

@@ -98,6 +98,7 @@ def test_a_result_prints_and_plots_its_layers(result):
     assert "16 constant" in repr(result)
     assert "<40" in repr(result)
     labels = [label.get_text() for label in result.plot().axes[0].get_xticklabels()]
+    assert result.plot()._repr_png_().startswith(b"\x89PNG")
     assert labels == [AWKWARD, "fast", "dead"]
 
 

@@ -1,5 +1,6 @@
 """The look and the parts that all figures share."""
 
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,8 +27,17 @@ STYLE: Any = {
 }
 
 
+class _Shown(Figure):
+    """Jupyter draws a plain figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
 def new_figure(height: float) -> Figure:
-    return Figure((9, height), layout="constrained")
+    return _Shown((9, height), layout="constrained")
 
 
 def shades(count: int) -> list[Any]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
-LIBRARIES = ("torch", "transformers", "numpy", "scipy", "soundfile", "soxr", "xarray")
+LIBRARIES = ("torch", "transformers", "numpy", "scipy", "soundfile", "soxr", "xarray", "jiwer")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,7 +154,7 @@ def number(value: float, form: str, prefix: str = "") -> str:
 
 def percent(value: float, low: float, high: float, sign: str = "") -> str:
     """A fraction with its interval, in percent."""
-    middle, *ends = (number(100 * each, f"{sign}.1f") for each in (value, low, high))
+    middle, *ends = (number(100 * each, f"{sign}z.1f") for each in (value, low, high))
     return middle if pd.isna(low) else f"{middle} ({ends[0]} to {ends[1]})"
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+import xgboost
 
 from earspan.attention.examples import held_out
 from earspan.attention.forest import TREES
@@ -22,6 +23,7 @@ from earspan.attention.states import States
 from earspan.attention.study import Plan, Study
 from earspan.attention.verdicts import PAPER_STEPS
 from earspan.corpus.corpus import load_corpus
+from earspan.corpus.references import check_phone_options
 from earspan.errors import EarspanError, as_tuple, check_number, check_seed
 from earspan.models.devices import choose_device
 from earspan.models.model import Model, check_model
@@ -77,7 +79,7 @@ def explain_attention(
     check_seed(seed)
     if best is not None:
         check_number("best", best, FEWEST_RECORDINGS, 10**9, whole=True)
-    values = tuple(sorted(set(as_tuple(history) or ())))
+    values = tuple(sorted(set(map(int, as_tuple(history) or ()))))
     plan = Plan(values, int(cells), TREES, bool(as_published), int(seed))
     asked = _heads(heads)
     if not (screen or asked):
@@ -86,16 +88,22 @@ def explain_attention(
     with closing(Maps(asked, others=screen)) as maps:
         facts = {"model": "the given matrices", "audio": "", "attention": "attention"}
         if audio is None and not isinstance(model, Model):
-            if best is not None:
-                raise EarspanError("best needs a model and audio, to tell what is best recognised.")
+            if best or decode or alignments or dictionary or device:
+                raise EarspanError("best, decode, device and phones need a model and audio.")
             notes = add_matrices(maps, model, seed)
         else:
             check_model(model)
+            phones = bool(model.recogniser and model.recogniser.phones)
+            check_phone_options(phones, alignments, dictionary)
             corpus = load_corpus(audio, alignments=alignments, sample_rate=sample_rate)
             listener = Listener(model, corpus, choose_device(model, device), dictionary, progress)
             kind = listener.fill(maps, best=best, decode=decode, seed=seed)
             notes = listener.notes
-            facts = {"model": model.name, "audio": corpus.name, "attention": kind}
+            facts = model.facts() | {"audio": corpus.name, "attention": kind}
+        if maps.masked:
+            notes.append(
+                "Masked cells, which are NaN or zeros outside a run of frames, are left out."
+            )
         with progress_bar("Growing trees", show=progress) as report:
             tables, examples, counts = _study(maps, plan, asked, notes, report)
 
@@ -106,7 +114,7 @@ def explain_attention(
             "baselines are by column too, and the rules are those of the most balanced column."
         )
     settings = json.dumps(asdict(plan) | {"best": best and int(best)})
-    facts |= counts | {"settings": settings}
+    facts |= counts | {"settings": settings, "xgboost": xgboost.__version__}
     result = AttentionResult.of(tables.pop("row"), notes, facts, **tables)
     result.dataset.update(examples)
     return result.announced()

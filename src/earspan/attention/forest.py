@@ -1,6 +1,7 @@
 """The paper's forest, as XGBoost's histogram trees."""
 
 import json
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import pandas as pd
 import torch
 import xgboost
 from numpy.typing import NDArray
+
+from earspan.attention.levels import LEVELS
 
 TREES, DEPTH, LEAF = 100, 64, 64
 BAGGED = 0.632  # the share of the examples that a bootstrap sample holds
@@ -23,9 +26,12 @@ class Forest:
     ) -> None:
         self._missing = 0 if features.shape[1] > WIDE and trees > 1 else np.nan
         threads, bins = torch.get_num_threads(), 16 if features.dtype == np.uint8 else 64
-        data = xgboost.QuantileDMatrix(
-            features, high, missing=self._missing, max_bin=bins, nthread=threads
+        matrix = partial(
+            xgboost.QuantileDMatrix, missing=self._missing, max_bin=bins, nthread=threads
         )
+        # Levels need no search for their bins, which would take as long as 40 trees.
+        levels = np.arange(LEVELS + 1, dtype=np.uint8)[:, None].repeat(features.shape[1], 1)
+        data = matrix(features, high, ref=matrix(levels) if features.dtype == np.uint8 else None)
         settings = {
             "objective": "reg:squarederror",
             "num_parallel_tree": trees,

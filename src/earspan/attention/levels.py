@@ -9,26 +9,31 @@ from earspan.attention.maps import Matrix
 Levels = NDArray[np.uint8]
 
 LEVELS, HIGHEST_LOW = 10, 5
+ROWS = 2000
 SAMPLE = 1_000_000  # weights, from which a decile is good to 0.05 of a percentile
 
 
 def comparable(matrices: list[Matrix], fitted: list[int]) -> tuple[list[Matrix], bool]:
-    """The weights times their row's length, if that makes the `fitted` utterances more alike.
+    """The weights times their row's length, if that makes the rows of the `fitted` more alike.
 
-    Where a row shares out 1, a short utterance is otherwise high all over, and any earlier row
+    Where a row shares out 1, a short one is otherwise high all over, and any earlier row
     gives that away. Also says whether they were multiplied.
     """
 
-    def spread(samples: list[Matrix]) -> float:
-        middle = np.median(np.concatenate(samples))
-        return float(np.std([(each > middle).mean() for each in samples]))
+    def spread(rows: list[Matrix]) -> float:
+        middle = np.median(np.concatenate(rows))
+        return float(np.std([(row > middle).mean() for row in rows]))
 
-    rng, some = np.random.default_rng(0), [matrices[index] for index in fitted[:200]]
-    plain = [rng.choice(each[~np.isnan(each)], 500) for each in some]
-    scaled = [sample * each.shape[1] for sample, each in zip(plain, some, strict=True)]
-    if spread(scaled) < spread(plain):
-        return [each * each.shape[1] for each in matrices], True
+    rng = np.random.default_rng(0)
+    drawn = [rng.choice(matrices[index]) for index in rng.choice(fitted, ROWS)]
+    plain = [row[~np.isnan(row)] for row in drawn if not np.isnan(row).all()]
+    if spread([row * len(row) for row in plain]) < spread(plain):
+        return [each * _lengths(each) for each in matrices], True
     return matrices, False
+
+
+def _lengths(matrix: Matrix) -> Matrix:
+    return (~np.isnan(matrix)).sum(1, np.float32, keepdims=True)
 
 
 def deciles(matrices: list[Matrix], rng: np.random.Generator) -> Matrix:
@@ -53,9 +58,10 @@ def entropy(matrices: list[Matrix]) -> float:
     if any((each < 0).any() for each in matrices):
         return np.nan
     rows = []
-    for each in map(np.nan_to_num, matrices):
+    for matrix in matrices:
+        each = np.nan_to_num(matrix)
         shares = each / each.sum(1, keepdims=True).clip(min=1e-30)
-        rows.append(entr(shares).sum(1) / np.log(max(each.shape[1], 2)))
+        rows.append(entr(shares).sum(1) / np.log(_lengths(matrix)[:, 0].clip(min=2)))
     return float(np.concatenate(rows).mean())
 
 

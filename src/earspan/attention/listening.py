@@ -102,8 +102,6 @@ class Listener:
         for weights, *_ in layers:
             if not (weights.numel() and weights.isfinite().all()):
                 raise UnusableError("the model wrote nothing, or its weights are not finite")
-            if not attend:  # what no head gives any weight to is masked, and is no real cell
-                weights.masked_fill_(weights.amax(0) == 0, torch.nan)
         return layers
 
     def _spoken(self) -> References:

@@ -37,7 +37,7 @@ class Maps:
         """For each map. The parts of a long recording share a number."""
         self.names: list[str] = []
         self.steps: list[int] = []
-        self.cells = 0
+        self.cells = self.masked = 0
         self._weights: list[list[_Place]] = []
         self._states: list[list[list[_Place | None]]] = []
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -61,7 +61,9 @@ class Maps:
         shared = {id(each): each for head in kept for each in layers[head.layer][1:]}
         places = {key: self._write(each) for key, each in shared.items() if each is not None}
         self._states.append([[places.get(id(each)) for each in both] for _, *both in layers])
-        self._weights.append([self._write(layers[layer][0][head]) for layer, head in kept])
+        weights = {layer: _masked(_array(layers[layer][0])) for layer in {h.layer for h in kept}}
+        self.masked += sum(int(np.isnan(each[0]).sum()) for each in weights.values())
+        self._weights.append([self._write(weights[layer][head]) for layer, head in kept])
         self.recordings.append(recording)
         self.names.append(name)
         self.steps.append(min(place.shape[0] for place in self._weights[-1]))
@@ -89,7 +91,7 @@ class Maps:
         self._file.close()
 
     def _write(self, values: Any) -> _Place:
-        array = np.ascontiguousarray(values.cpu() if hasattr(values, "cpu") else values, np.float32)
+        array = _array(values)
         place = _Place(self._file.tell(), array.shape)
         with temporary_room("the attention maps"):
             array.tofile(self._file)
@@ -98,3 +100,19 @@ class Maps:
     def _read(self, place: _Place) -> Matrix:
         self._file.seek(place.offset)
         return np.fromfile(self._file, np.float32, np.prod(place.shape)).reshape(place.shape)
+
+
+def _array(values: Any) -> Matrix:
+    return np.ascontiguousarray(values.cpu() if hasattr(values, "cpu") else values, np.float32)
+
+
+def _masked(weights: Matrix) -> Matrix:
+    """Self-attention [heads, steps, frames] with NaN under a causal, band or chunk mask.
+
+    Such a mask leaves each step one run of frames around itself, and zeros in all heads outside.
+    """
+    used = np.asarray(weights.any(0))
+    if used.shape[0] != used.shape[1] or used.all() or used.diagonal().mean() < 0.95:
+        return weights
+    inside = (used.cumsum(1) > 0) & (used[:, ::-1].cumsum(1) > 0)[:, ::-1]
+    return np.where(inside, weights, np.nan)

@@ -1,18 +1,22 @@
 """Attention matrices that a user brings."""
 
 import os
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from earspan.arrays import load_arrays
 from earspan.attention.maps import Maps
 from earspan.audio.recordings import files_under
 from earspan.errors import EarspanError
 from earspan.storage import as_path
 
 FORM = "[step, frame], [head, step, frame] or [layer, head, step, frame]"
+ADVICE = (
+    "If it is a model, give audio after it. Save matrices of different sizes with "
+    "numpy.savez(file, *matrices)."
+)
 
 
 def add_matrices(maps: Maps, source: Any, seed: int) -> list[str]:
@@ -23,16 +27,13 @@ def add_matrices(maps: Maps, source: Any, seed: int) -> list[str]:
             notes.append(maps.sample_note(len(named)))
             break
         name, matrix = named[index]
-        layers = _checked(name, matrix)
+        layers = _with_four_axes(name, matrix)
         real = ((layers != 0) & ~np.isnan(layers)).any((0, 1))
         steps, frames = (np.flatnonzero(real.any(axis)).max(initial=-1) + 1 for axis in (1, 0))
         trimmed += (steps, frames) != real.shape
-        layers, real = layers[..., :steps, :frames], real[:steps, :frames]
-        if np.isinf(layers).any():
-            raise EarspanError(f"{name} holds infinite weights. Mark masked cells as NaN.")
-        if steps == frames and np.array_equal(real, np.tri(steps)):
-            layers[..., ~real] = np.nan  # a causal mask
+        layers = layers[..., :steps, :frames]
         if layers.size:
+            _check_weights(name, layers)
             maps.add(index, name, [(weights, None, None) for weights in layers])
     if trimmed:
         notes.append(f"Trailing zeros or NaN in {trimmed} matrices were cut as padding.")
@@ -50,7 +51,7 @@ def _named(source: Any, name: str, alone: bool = True) -> Iterator[tuple[str, An
                 )
             yield from _named(files, name)
         else:
-            yield from _named(_load(path), path.name, alone)
+            yield from _named(load_arrays(path, ADVICE), path.name, alone)
     elif hasattr(source, "shape") and not (alone and len(source.shape) > 2):
         yield name, source
     elif isinstance(source, list | tuple) and not alone:
@@ -73,32 +74,26 @@ def _named(source: Any, name: str, alone: bool = True) -> Iterator[tuple[str, An
         )
 
 
-def _load(path: os.PathLike[str]) -> Any:
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise EarspanError(
-            f"Cannot read {path} as a .npy or .npz file of numbers: {error}. If it is a model, "
-            "give audio after it. Save matrices of different sizes with numpy.savez(file, *list)."
-        ) from error
-
-
 def _numbers(matrix: Any) -> Any:
     return np.asarray(matrix.detach().float().cpu() if hasattr(matrix, "detach") else matrix)
 
 
-def _checked(name: str, matrix: Any) -> Any:
+def _with_four_axes(name: str, matrix: Any) -> Any:
     """As [layer, head, step, frame]."""
     array = _numbers(matrix)
     if not 2 <= array.ndim <= 4 or array.dtype.kind not in "fiub":
         raise EarspanError(f"{name} must be numbers as {FORM}, not {array.dtype} {array.shape}.")
-    array = array.astype(np.float32).reshape((1,) * (4 - array.ndim) + array.shape)
-    if np.allclose(array.sum(2), 1, atol=1e-3) and not np.allclose(array.sum(3), 1, atol=0.01):
+    return array.astype(np.float32).reshape((1,) * (4 - array.ndim) + array.shape)
+
+
+def _check_weights(name: str, layers: Any) -> None:
+    if np.isinf(layers).any():
+        raise EarspanError(f"{name} holds infinite weights. Mark masked cells as NaN.")
+    layers = np.nan_to_num(layers)
+    if np.allclose(layers.sum(2), 1, atol=1e-3) and not np.allclose(layers.sum(3), 1, atol=0.01):
         raise EarspanError(f"The columns of {name} add up to 1. Transpose it to [step, frame].")
-    if array.shape[1] > 1 and array.std() > 0 and (array == array[:, :1]).all():
+    if layers.shape[1] > 1 and layers.std() > 0 and (layers == layers[:, :1]).all():
         raise EarspanError(
             f"All heads of {name} are the same, so they are probably a mean over heads. Give each "
             "head's own weights, or the mean once."
         )
-    return array

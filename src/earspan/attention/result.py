@@ -88,19 +88,19 @@ class AttentionResult(Result):
         scores = self.rows_of("row", head).query(f"history == {steps}").set_index("features")
         rival = str(scores.accuracy.drop("history").idxmax())
         gain = contrasts.gain(steps, rival)
-        how = "better than" if gain.low > 0 else "worse than" if gain.high < 0 else "not told from"
+        how = "beats" if gain.low > 0 else "loses to" if gain.high < 0 else "cannot be told from"
         return (
             f"In {head}, a history of {steps} predicts {scores.accuracy['history']:.1%} of the "
-            f"cells. That is {how} the best baseline, {rival}: {percent(*gain, '+')} points."
+            f"cells. That {how} the best baseline, {rival}: {percent(*gain, '+')} points."
         )
 
     def describe(self) -> str:
-        run = self.dataset.attrs
+        run, count = self.dataset.attrs, len(self.table("head"))
         protocol = ", as published" if json.loads(run["settings"])["as_published"] else ""
         return (
             f"Attention trees{protocol}, for {run['model']}"
             + (f" on {run['audio']} ({run['attention']})" if run["audio"] else "")
-            + f": {len(self.table('head'))} heads and {run['utterances']:,} utterances."
+            + f": {count} head{'s' * (count > 1)} and {run['utterances']:,} utterances."
         )
 
     def readable_tables(self) -> list[pd.DataFrame]:

@@ -1,6 +1,7 @@
 """Recordings: the files and arrays that a user names, read a part at a time."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,8 @@ class Recording:
     source: Path | NDArray[Any]
     rate: int
     length: int
+    cut_short: bool = False
+    """Whether the file holds less than its header says, so that no transcript fits it."""
 
     def read(self, start: int = 0, stop: int | None = None) -> Samples:
         """Samples from `start` to `stop` at the recording's own rate, mixed to one channel."""
@@ -77,11 +80,17 @@ def find_recordings(audio: Any, sample_rate: int | None) -> tuple[list[Recording
             try:
                 with source.open("rb") as file, soundfile.SoundFile(file) as sound:
                     recordings.append(
-                        Recording(str(source), source, sound.samplerate, sound.frames)
+                        Recording(str(source), source, sound.samplerate, sound.frames, _cut(sound))
                     )
             except (soundfile.SoundFileError, OSError) as error:
                 skipped[str(source)] = unreadable(error)
     return recordings, skipped
+
+
+def _cut(sound: soundfile.SoundFile) -> bool:
+    sizes = re.search(r"data : (\d+) \(should be (\d+)\)", sound.extra_info)
+    # A program that streams a WAV file puts about 2 or 4 GB in its header.
+    return bool(sizes and int(sizes[2]) + 1000 < int(sizes[1]) < 2**31 - 2**16)
 
 
 def unreadable(error: Exception) -> str:

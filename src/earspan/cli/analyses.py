@@ -46,6 +46,8 @@ def attention(
     check_folder("attention", out, overwrite=overwrite)
     steps = options.numbers("--history", history, int)
     matrices = not audio or model.lower().endswith((".npy", ".npz"))
+    if matrices and untrained:
+        raise earspan.EarspanError("--untrained needs a model and audio.")
     result = earspan.explain_attention(
         [model, *(audio or [])]
         if matrices

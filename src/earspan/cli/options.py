@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import earspan
 from earspan.errors import EarspanError
+from earspan.storage import as_path
 
 ModelSource = Annotated[
     str, Argument(help="A Hugging Face id, a folder, a checkpoint, or file.py:name.")
@@ -17,7 +18,7 @@ Alignments = Annotated[
     Path | None, Option(help="TextGrid, CTM or TIMIT files, if not beside the audio.")
 ]
 Progress = Annotated[bool, Option(help="Show a progress bar.")]
-Out = Annotated[Path, Option(help="The folder to write to.")]
+Out = Annotated[Path, Option(help="The folder to write to.", callback=as_path)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in OUT.")]
 Layers = Annotated[
     list[str] | None, Option(help="Names or globs, with commas. See `earspan layers`.")
@@ -29,7 +30,7 @@ Stretch = Annotated[str | None, Option(help="Duration factors to measure at too,
 FullPrecision = Annotated[bool, Option("--full-precision", help="Compute only in float32.")]
 AsPublished = Annotated[bool, Option("--as-published", help="Use the paper's literal design.")]
 Dictionary = Annotated[Path | None, Option(help="A pronouncing dictionary to take phones from.")]
-Run = Annotated[Path, Argument(help="A folder with a result.nc.")]
+Run = Annotated[Path, Argument(help="A folder with a result.nc.", callback=as_path)]
 
 
 def for_words(text: str) -> Any:

@@ -1,5 +1,6 @@
 """A result in its folder and in the terminal."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -26,19 +27,31 @@ def check_folder(kind: str, out: Path, *, overwrite: bool) -> None:
 
 
 def deliver(result: "Result", out: Path | None, *, overwrite: bool) -> None:
-    """The terminal comes first, so that a full disk does not lose the main numbers."""
+    """Files come first, and the terminal gets the main numbers even if they fail."""
+    try:
+        if out:
+            check_folder(result.kind, out, overwrite=overwrite)
+            result.save(out, overwrite=overwrite)
+            (out / REPORT).unlink(missing_ok=True)  # it must not outlive its numbers
+            try:
+                earspan.write_report(result, out / REPORT)
+            except earspan.EarspanError as error:
+                advice = f"The result is saved, and `earspan report {out}` draws its report."
+                raise earspan.EarspanError(f"{error} {advice}") from error
+    finally:
+        print(result.describe())
+        for table in result.readable_tables():
+            print_table(table)
+        print(result.finding())
+        for note in result.notes:
+            print(f"Note: {note}")
     if out:
-        check_folder(result.kind, out, overwrite=overwrite)
-    print(result.describe())
-    for table in result.readable_tables():
-        print_table(table)
-    print(result.finding())
-    for note in result.notes:
-        print(f"Note: {note}")
-    if out:
-        result.save(out, overwrite=overwrite)
-        earspan.write_report(result, out / REPORT, overwrite=overwrite)
         print(f"The report is {out / REPORT}")
+
+
+def first_process() -> bool:
+    """Under torchrun only the first writes and prints."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The commands that train and score recognisers."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from typer import Argument, Option
 
 import earspan
 from earspan.cli import options
-from earspan.cli.output import check_folder, deliver, notes_printed
+from earspan.cli.output import check_folder, deliver, first_process, notes_printed
 from earspan.errors import check_choice, check_number
 
 PRESETS = "deepspeech2, bilstm, quartznet or encoder-decoder, each also with -small."
@@ -54,7 +53,7 @@ def train(
             overwrite=overwrite,
             progress=progress,
         )
-    if os.environ.get("RANK", "0") == "0":
+    if first_process():
         print(f"{out} is now a model, whose last epoch is {earspan.list_epochs(out)[-1].name}")
 
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import earspan
 from earspan.cli import options
 from earspan.cli.output import REPORT, deliver
+from earspan.storage import as_path
 
 
 def compare(
@@ -22,12 +23,14 @@ def compare(
     """Set runs side by side by layer, with rank-sum tests and effect sizes."""
     results = {name: earspan.load_result(path) for name, path in options.named(runs).items()}
     comparison = earspan.compare(results, threshold=threshold, by_position=by_position)
-    deliver(comparison, out, overwrite=overwrite)
+    deliver(comparison, out and as_path(out), overwrite=overwrite)
 
 
 def report(
     run: options.Run,
-    out: Annotated[Path | None, Option(help="The page to write. By default RUN's own.")] = None,
+    out: Annotated[
+        Path | None, Option(help="A page or a folder to write it to. By default RUN.")
+    ] = None,
     figures: Annotated[
         Path | None, Option(help="A folder for every figure as PDF and SVG.")
     ] = None,
@@ -37,6 +40,8 @@ def report(
     result = earspan.load_result(run)
     if figures:
         print(f"Wrote {len(earspan.write_figures(result, figures, overwrite=overwrite))} figures")
-    page = out or (run if run.is_dir() else run.parent) / REPORT
+    page = as_path(out) if out else run if run.is_dir() else run.parent
+    if page.suffix.lower() not in (".html", ".htm"):
+        page /= REPORT
     earspan.write_report(result, page, overwrite=overwrite or not out)
     print(f"The report is {page}")

@@ -9,7 +9,7 @@ from typer import Option
 
 import earspan
 from earspan.cli import options
-from earspan.cli.output import check_folder, deliver
+from earspan.cli.output import check_folder, deliver, first_process
 
 
 def windows(
@@ -105,7 +105,7 @@ def run_windows(
     overwrite: bool,
     untrained: bool = False,
 ) -> None:
-    first = os.environ.get("RANK", "0") == "0"
+    first = first_process()
     unfinished = out / ".earspan-checkpoint"
     if first:
         check_folder("windows", out, overwrite=overwrite)

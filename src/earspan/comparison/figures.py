@@ -50,4 +50,6 @@ def plot_pairs(comparison: "Comparison") -> list[Figure]:
 def plot_widths(comparison: "WidthComparison") -> Figure:
     """Groups of electrodes and layers of models along one axis."""
     table = comparison.to_dataframe()
-    return draw_widths({str(run): rows for run, rows in table.groupby("run", sort=False)})
+    return draw_widths(
+        {str(run): rows for run, rows in table.groupby("run", sort=False)}, comparison.bounds
+    )

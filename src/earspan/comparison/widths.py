@@ -23,6 +23,11 @@ class WidthComparison(Result):
 
     kind, rows_file = "width_comparison", "comparison.csv"
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The range of widths, in ms, that every run could measure."""
+        return self.dataset.attrs["shortest_ms"], BOUNDS[1]
+
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each channel or unit with a window. Widths past the grid are -inf or inf."""
         return self.table()
@@ -41,13 +46,13 @@ class WidthComparison(Result):
         """For each group of the first run, the test with the nearest median in each other run."""
         tests = self.summary()
         tests = tests[tests["first"] == tests["first"].iloc[0]]
-        ratios = tests.second_median.clip(*BOUNDS) / tests.first_median.clip(*BOUNDS)
+        ratios = tests.second_median.clip(*self.bounds) / tests.first_median.clip(*self.bounds)
         distances = pd.Series(np.abs(np.log(ratios)))
         return tests.loc[distances.groupby([tests.first_group, tests.second], sort=False).idxmin()]
 
     def finding(self) -> str:
         row = self.nearest().iloc[0]
-        first, second = (milliseconds(row[name], BOUNDS) for name in TESTS[-2:])
+        first, second = (milliseconds(row[name], self.bounds) for name in TESTS[-2:])
         return (
             f"The median width of {row.first_group} in {row['first']}, {first} ms, is nearest to "
             f"that of {row.second_group} in {row.second}, {second} ms."
@@ -60,7 +65,7 @@ class WidthComparison(Result):
     def readable_tables(self) -> list[pd.DataFrame]:
         tests = self.nearest()
         shown = tests[["first_group", "first_median", "second", "second_group", "second_median"]]
-        shown = shown.map(lambda x: x if isinstance(x, str) else milliseconds(x, BOUNDS))
+        shown = shown.map(lambda x: x if isinstance(x, str) else milliseconds(x, self.bounds))
         shown["effect"] = tests.effect.map(lambda effect: number(effect, "+.2f"))
         titles = [
             tests["first"].iloc[0],
@@ -84,4 +89,7 @@ def compare_widths(runs: Mapping[str, WidthsResult]) -> WidthComparison:
         raise EarspanError(f"No channel of '{empty[0]}' has a window to compare.")
     notes = [f"{name}: {note}" for name, run in runs.items() for note in run.notes]
     columns = ["run", "group", "channel", "width_ms", "center_ms"]
-    return WidthComparison.of(pd.concat(tables.values())[columns], notes, {})
+    # One run's "below the range" must rank with another's widths below that range.
+    table, shortest = pd.concat(tables.values())[columns], max(r.bounds[0] for r in runs.values())
+    table["width_ms"] = table.width_ms.mask(table.width_ms <= shortest, -np.inf)
+    return WidthComparison.of(table, notes, {"shortest_ms": shortest})

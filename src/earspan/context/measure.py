@@ -16,7 +16,7 @@ from earspan.context.changes import REACH, SPREAD, Changes
 from earspan.context.chunks import COLUMNS, Chunks
 from earspan.context.cutting import Cutter
 from earspan.context.probe import probe
-from earspan.context.result import SIDES, ContextResult, least
+from earspan.context.result import HOPELESS, SIDES, ContextResult, least
 from earspan.corpus.corpus import Corpus, load_corpus
 from earspan.corpus.references import references
 from earspan.errors import EarspanError, as_tuple, check_choice, check_number, check_seed
@@ -97,6 +97,8 @@ def measure_context(
         recorder.batch = batch_size(model, chosen, found.largest * (model.block or seconds))
         findings = probe(recorder, pool, rng)
         drops = past == "drop" if past else not (findings.placed or model.block)
+        if drops and findings.placed:
+            notes.append("This model has positions, which dropping the past shifts.")
         if not drops and any(findings.far.values()):
             notes.append(
                 "The past was replaced by silence, so that positions stay as they are. That "
@@ -124,13 +126,15 @@ def measure_context(
                 with progress_bar("Decoding", show=progress) as report:
                     decoding = chunks.search(amounts, wer_tolerance, report)
                 words, chunk = chunks.table(), size * labels.tick / pool.rate
+                if words.wer.iloc[-1] >= HOPELESS:
+                    decoding = (math.nan, math.nan)
             else:
                 notes.append("No usable recording has a transcript, so there are no word errors.")
 
     settings = {"tolerance": tolerance, "wer_tolerance": wer_tolerance, "chunk": chunk}
     settings |= {"excerpts": excerpts, "excerpt": seconds, "seed": seed}
     facts = {
-        "model": model.name,
+        **model.facts(),
         "audio": corpus.name,
         "settings": json.dumps(settings, default=lambda value: value.item()),
         "past": "drop" if drops else "silence",

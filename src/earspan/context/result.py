@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SIDES = ("future", "past")
+HOPELESS = 0.9  # a word error rate that no loss of context could raise
 
 
 def least(contexts: pd.Series, changes: pd.Series, tolerance: float) -> float:
@@ -75,7 +76,9 @@ class ContextResult(Result):
 
     def finding(self) -> str:
         settings, output, sentences = self.settings, self.layers[-1], []
-        if len(words := self.word_errors()):
+        if len(words := self.word_errors()) and words.wer.iloc[-1] >= HOPELESS:
+            sentences.append(f"With {words.wer.iloc[-1]:.0%} word errors, decoding tells nothing.")
+        elif len(words):
             pair, tolerance = self.decoding_recommendation, 100 * settings["wer_tolerance"]
             chunks = f"chunks of {1000 * settings['chunk']:.0f} ms"
             plain = f"{tolerance:.1f} points of the {words.wer.iloc[-1]:.1%} on whole utterances"

@@ -177,7 +177,9 @@ def load_corpus(
         path = _absolute(item) if isinstance(item, str | os.PathLike) else None
         if path and path.suffix.lower() in manifest.SUFFIXES and path.is_file():
             entries = manifest.read_manifest(path)
-            listed |= {_absolute(entry.audio): entry for entry in entries}
+            for entry in entries:
+                if listed.setdefault(_absolute(entry.audio), entry)[1:] != entry[1:]:
+                    raise EarspanError(f"{path} lists {entry.audio} twice, with different details.")
             items += [entry.audio for entry in entries]
         else:
             folders += [path] if path and path.is_dir() else []

@@ -51,6 +51,8 @@ class References(NamedTuple):
 
 def references(corpus: Corpus, *, phones: bool, dictionary: StrPath | None = None) -> References:
     found, source, guessed = _phones(corpus, dictionary) if phones else (_words(corpus), "", [])
+    pairs = zip(corpus.recordings, found, strict=True)
+    found = ["the file is cut short" if each.cut_short else said for each, said in pairs]
     tokens = {index: each for index, each in enumerate(found) if isinstance(each, list)}
     if phones and is_arpabet(token for each in tokens.values() for token in each):
         tokens = {index: plain_arpabet(each) for index, each in tokens.items()}
@@ -78,9 +80,12 @@ def read_dictionary(path: Path) -> dict[str, list[str]]:
     """Each word's first pronunciation, from lines of a word and its phones."""
     entries: dict[str, list[str]] = {}
     for line in read_text(path).replace("\u2019", "'").splitlines():
-        word, *sounds = re.split(r'[\s,;"]+', line.partition(" #")[0].strip(' \t"'))
         # The Montreal Forced Aligner puts probabilities before the phones.
-        if phones := [each for each in sounds if not re.fullmatch(r"(\d*\.\d+)?", each)]:
+        plain = re.sub(
+            r"\s([01]([.,]\d+)?\s+)(\d+[.,]\d+\s+)*", " ", line.partition(" #")[0], count=1
+        )
+        word, *phones = re.findall(r'[^\s,;"]+', plain) or [""]
+        if phones and not line.startswith(";;;"):
             entries.setdefault(re.sub(r"\(\d+\)$", "", word.lower()), phones)
     return entries
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from earspan.errors import EarspanError
+from earspan.errors import EarspanError, check_seed
 from earspan.models import checkpoints
 from earspan.models.model import Model, random_state_kept, wrap
 from earspan.storage import StrPath
@@ -26,6 +26,7 @@ def load_model(source: StrPath, *, untrained: bool = False, seed: int = 0) -> Mo
     """
     if not isinstance(source, str | os.PathLike):
         raise EarspanError("load_model takes a name or a path. Give an object to earspan.wrap.")
+    check_seed(seed)
     source = os.path.expanduser(source)
     with random_state_kept():
         torch.default_generator.manual_seed(seed)

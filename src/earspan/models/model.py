@@ -94,11 +94,9 @@ class Model:
                     output = self.forward(samples.clone())
             except _Finished:
                 return {}
-            except (EarspanError, torch.OutOfMemoryError):
-                raise
             except Exception as error:
-                if isinstance(error, MemoryError) or "allocate memory" in str(error):
-                    raise torch.OutOfMemoryError(str(error)) from error
+                if isinstance(error, EarspanError) or out_of_memory(error):
+                    raise
                 raise EarspanError(
                     f"{self.name} failed on a float32 tensor [batch, samples] of shape "
                     f"{list(samples.shape)}: {type(error).__name__}: {error}\n"
@@ -122,11 +120,17 @@ class Model:
                     self.module.to(device)
             try:
                 yield
-            except torch.OutOfMemoryError as error:
+            except (RuntimeError, MemoryError) as error:
+                if not out_of_memory(error):
+                    raise
                 raise EarspanError(
                     f"{self.name} ran out of memory on {device}. Use shorter inputs, fewer layers "
                     "or another device."
                 ) from error
+
+    def facts(self) -> dict[str, str]:
+        """What a result records of it."""
+        return {"model": self.name, "model_revision": self.revision}
 
     def whole(self) -> "Model":
         """The same model with its decoder, if it has one, among what `evaluating` moves."""
@@ -183,6 +187,13 @@ def wrap(
         block=block,
         module=module,
         taps=submodule_taps(module) if module is not None else {},
+    )
+
+
+def out_of_memory(error: Exception) -> bool:
+    """On a processor, torch has only a message to say so."""
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(
+        error
     )
 
 

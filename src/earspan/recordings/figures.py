@@ -9,7 +9,6 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from earspan.drawing import COLOURS, STYLE, new_figure, violins
-from earspan.recordings.result import BOUNDS
 from earspan.results import number
 
 if TYPE_CHECKING:
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
 @rc_context(STYLE)
 def plot_widths(result: "WidthsResult") -> Figure:
-    return draw_widths({"": result.ranked()})
+    return draw_widths({"": result.ranked()}, result.bounds)
 
 
 @rc_context(STYLE)
@@ -54,11 +53,11 @@ def plot_fits(result: "WidthsResult", rows: Sequence[int] | None = None) -> Figu
     return figure
 
 
-def draw_widths(runs: Mapping[str, pd.DataFrame]) -> Figure:
+def draw_widths(runs: Mapping[str, pd.DataFrame], ends: tuple[float, float]) -> Figure:
     """Each run's groups in turn along the axis. Runs that name a group alike share its place."""
     figure = new_figure(6)
     groups = list(dict.fromkeys(group for table in runs.values() for group in table.group))
-    panels = [("width_ms", "Width (ms)", BOUNDS), ("center_ms", "Centre, in the past (ms)", None)]
+    panels = [("width_ms", "Width (ms)", ends), ("center_ms", "Centre, in the past (ms)", None)]
     for axes, (column, label, bounds) in zip(figure.subplots(2, sharex=True), panels, strict=True):
         values = {
             run: {str(group): rows[column].to_numpy() for group, rows in table.groupby("group")}

@@ -100,17 +100,18 @@ def fit_recordings(
             "their fits leave out."
         )
     # A slow recording smooths its channels, so the shortest windows all look alike.
-    flags = {"below_range": table.width_ms.to_numpy() < 2000 / slowest}
-    if 2000 / slowest > 25:
-        notes.append(f"At {slowest:g} Hz, widths under {2000 / slowest:.0f} ms are below_range.")
+    shortest, early = max(2000 / slowest, BOUNDS[0]), np.zeros(len(names), bool)
+    if shortest > 25:
+        notes.append(f"At {slowest:g} Hz, widths under {shortest:.0f} ms are below_range.")
     if causal:
-        flags["early"] = resampling.responds_early(grid, (observed, ceilings), noise).numpy()
+        early = resampling.responds_early(grid, (observed, ceilings), noise).numpy()
     settings = {"causal": bool(causal), "resamples": int(resamples), "seed": int(seed)}
+    timing = {"rate": slowest, "start": float(both[0].start), "shortest_ms": shortest}
     source = f"{len(names)} channels with up to {repetitions} repetitions"
-    facts = {"source": source, "settings": json.dumps(settings)}
+    facts = {"source": source, "settings": json.dumps(settings)} | timing
     shown = np.arange(len(names))
     return _result(
-        grid, table, faults, flags, (observed, ceilings), shown, notes, facts
+        grid, table, faults, early, (observed, ceilings), shown, notes, facts
     ).announced()
 
 
@@ -142,10 +143,11 @@ def fit_windows(result: WindowsResult) -> WidthsResult:
     middles = table.sort_values("width_ms").groupby("group").apply(lambda x: x.index[len(x) // 2])
     facts = {
         "source": data.attrs["model"],
+        "shortest_ms": BOUNDS[0],
         "settings": json.dumps({"causal": False, "resamples": 0}),
     }
     shown = np.sort(middles.to_numpy())
-    return _result(grid, table, faults, {}, (observed, ceilings), shown, result.notes, facts)
+    return _result(grid, table, faults, False, (observed, ceilings), shown, result.notes, facts)
 
 
 def _at_lags(layer: Any, curves: list[Curve]) -> np.ndarray:
@@ -162,13 +164,13 @@ def _result(
     grid: Grid,
     table: pd.DataFrame,
     faults: dict[str, np.ndarray],
-    flags: dict[str, np.ndarray],
+    early: np.ndarray | bool,
     data: resampling.Data,
     shown: np.ndarray,
     notes: list[str],
     facts: dict[str, Any],
 ) -> WidthsResult:
-    """With the curves of the rows `shown`. A channel keeps its fit under a flag, not a fault."""
+    """With the curves of the rows `shown`. A channel with one of the `faults` has no fit."""
     table, curves = table.reindex(columns=COLUMNS), grid.curves
     ceiling = torch.cat(
         [c[shown][:, each.phases] for c, each in zip(data[1], curves, strict=True)], 1
@@ -178,8 +180,8 @@ def _result(
 
     verdicts = faults | {
         "not_significant": table.p.to_numpy() > SIGNIFICANT,
-        "early": flags.get("early", False),
-        "below_range": np.isclose(table.width_ms, BOUNDS[0]) | flags.get("below_range", False),
+        "early": early,
+        "below_range": table.width_ms.to_numpy() <= facts["shortest_ms"] + 1e-6,
         "above_range": np.isclose(table.width_ms, BOUNDS[1]),
         "late": np.isclose(table.shift_ms, 1000 * grid.shifts[-1]),
     }

@@ -1,17 +1,14 @@
 """Recorded responses, from arrays, files and MNE objects, as [repetition, time, channel]."""
 
 import os
-import zipfile
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.io import loadmat
-from scipy.io.matlab import MatReadError
 
+from earspan.arrays import load_arrays
 from earspan.audio.recordings import files_under
 from earspan.errors import EarspanError, check_number
 from earspan.storage import as_path
@@ -36,7 +33,7 @@ def open_responses(source: Any, rate: float | None, start: float) -> Callable[[s
             raise EarspanError(
                 f"Two files in {path} have the same name. Give one subject's folder."
             )
-        source = {file.stem: file for file in files} if path.is_dir() else _load(path)
+        source = {file.stem: file for file in files} if path.is_dir() else load_arrays(path)
     if not isinstance(source, Mapping):
         raise EarspanError(
             "responses must be a dict by the WAV files' stems, a folder of .npy or .mat files with "
@@ -53,7 +50,7 @@ def _response(
         raise EarspanError(f"There is no response to {stem}, among {list(names.values())[:4]}.")
     given = source[names[stem.lower()]]
     if isinstance(given, str | os.PathLike):
-        given = _load(as_path(given))
+        given = load_arrays(as_path(given))
     if isinstance(given, Mapping):
         largest = sorted(given.values(), key=np.size)
         if sum(np.size(each) > 1000 for each in largest) != 1:
@@ -102,17 +99,3 @@ def _part(stem: str, given: Any, rate: float | None, start: float) -> Response:
             f"{stem} has the shape {values.shape}. It must be {FORM}, or [time, channel]."
         )
     return Response(values if values.ndim == 3 else values[None], float(rate), start, channels)
-
-
-def _load(path: Path) -> Any:
-    try:
-        if path.suffix.lower() == ".mat":
-            return {name: each for name, each in loadmat(path).items() if name[:2] != "__"}
-        loaded = np.load(path, allow_pickle=False)
-        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-    except NotImplementedError as error:
-        raise EarspanError(f"{path} is in MATLAB's 7.3 format. Save it with '-v7'.") from error
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, MatReadError) as error:
-        raise EarspanError(
-            f"Cannot read {path} as numbers in .npy, .npz or .mat: {error}"
-        ) from error

@@ -27,6 +27,11 @@ class WidthsResult(Result):
 
     kind, rows_file = "widths", "widths.csv"
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The range of widths, in ms, that could be measured."""
+        return float(self.dataset.shortest_ms), BOUNDS[1]
+
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each channel. Rely on a width only where the status is ok."""
         return self.table()
@@ -64,7 +69,8 @@ class WidthsResult(Result):
         width, center = (median(ranked[name].to_numpy()) for name in ("width_ms", "center_ms"))
         return (
             f"{len(ranked):,} of {count:,} channels have a window. Its median width is "
-            f"{milliseconds(width, BOUNDS)} ms, and its median centre {center:z.0f} ms in the past."
+            f"{milliseconds(width, self.bounds)} ms, and its median centre {center:z.0f} ms "
+            "in the past."
         )
 
     def describe(self) -> str:
@@ -80,8 +86,10 @@ class WidthsResult(Result):
             {
                 "group": row["group"],
                 "channels": row["channels"],
-                "width (ms)": milliseconds(row["width_ms"], BOUNDS),
-                "quartiles": " to ".join(milliseconds(row[n], BOUNDS) for n in ("q1_ms", "q3_ms")),
+                "width (ms)": milliseconds(row["width_ms"], self.bounds),
+                "quartiles": " to ".join(
+                    milliseconds(row[n], self.bounds) for n in ("q1_ms", "q3_ms")
+                ),
                 "centre (ms)": number(row["center_ms"], "z.0f"),
                 "not ok": ", ".join(f"{count} {status}" for status, count in counts.items()),
             }

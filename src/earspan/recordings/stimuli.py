@@ -1,5 +1,6 @@
 """`write_stimuli`: the sequences to play in an experiment, and their table of events."""
 
+import io
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -79,8 +80,9 @@ def write_stimuli(
                 looped = join(np.concatenate([segments, 0 * segments[:1]])[None], ramp)[0]
                 sequence = looped[: len(order) * length + ramp - ramp // 2]
                 sequence[: ramp // 2] *= np.linspace(0, 1, ramp // 2)
-                with draft.open("wb") as file:
-                    soundfile.write(file, sequence, rate, "PCM_24", format="WAV")
+                encoded = io.BytesIO()  # libsndfile could not report a full disk
+                soundfile.write(encoded, sequence, rate, "PCM_24", format="WAV")
+                draft.write_bytes(encoded.getbuffer())
                 timing = {"onset": np.arange(len(order)) * length / rate, "duration": length / rate}
                 tables.append(
                     pd.DataFrame(timing | {"stim_file": draft.name, "segment": order})

@@ -18,7 +18,7 @@ CURVES, FEWEST_POINTS, MOST_POINTS = 3, 16, 120
 def unit_curves(result: "WindowsResult") -> dict[str, Any]:
     """For natural speech: each unit's peaks, and its curves at durations near its layer's window.
 
-    More units leave fewer lags for each, and past about 55,000 only every few units are kept.
+    More units leave fewer lags for each, and past about 60,000 only every few units are kept.
     """
     data = result.dataset.isel(stretch=0)
     durations, fixed = data.duration.values, data.sizes["duration"] + 7

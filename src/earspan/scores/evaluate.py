@@ -57,13 +57,14 @@ def evaluate(
         return references(corpus, phones=as_phones, dictionary=dictionary)
 
     rows: list[dict[str, Any]] = []
-    notes, names = [], []
+    notes: list[str] = []
+    revisions: dict[str, str] = {}
     with progress_bar("Scoring", show=progress) as report:
         for source in sources:
             loaded = source if isinstance(source, Model) else load_model(source)
-            if loaded.name in names:
+            if loaded.name in revisions:
                 raise EarspanError(f"Two of the models are named {loaded.name}.")
-            names.append(loaded.name)
+            revisions[loaded.name] = loaded.revision
             inventory, chosen = recogniser_of(loaded).phones, choose_device(loaded, device)
             spoken = spoken_in(bool(inventory or phones))
             spoken.require_some()
@@ -86,6 +87,7 @@ def evaluate(
         raise EarspanError(f"No recording can be used. {' '.join(notes)}")
     table = pd.DataFrame(rows, columns=UTTERANCES)
     facts = {"audio": corpus.name, "phones_from": spoken.source}
+    facts["model_revision"] = ", ".join(filter(None, revisions.values()))
     return Scores.of(table, list(dict.fromkeys(notes)), facts).announced()
 
 

@@ -18,10 +18,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from earspan.errors import EarspanError
-from earspan.models.architectures.attending import EncoderDecoder
 from earspan.models.architectures.network import Network
 from earspan.models.checkpoints import save_epoch
 from earspan.models.kernels import has_bfloat16
+from earspan.models.model import out_of_memory
 from earspan.storage import atomic, write_table
 from earspan.training.data import Batch, Utterances
 
@@ -70,10 +70,7 @@ class Trainee(lightning.LightningModule):
             group["lr"] = self.preset.learning_rate * share
         if batch.tensors is None:
             return None
-        if isinstance(self.network, EncoderDecoder):
-            loss = self.network.loss(*batch.tensors, guide=self.preset.guide * (1 - done))
-        else:
-            loss = self.network.loss(*batch.tensors)
+        loss = self.network.loss(*batch.tensors, guide=self.preset.guide * (1 - done))
         self.losses.append(loss.detach())
         return loss
 
@@ -136,7 +133,9 @@ def fit(trainee: Trainee, device: torch.device, *, full_precision: bool) -> None
             if trainer.interrupted:  # Lightning would end the caller's whole program
                 raise KeyboardInterrupt from None
             raise
-        except torch.OutOfMemoryError as error:
+        except (RuntimeError, MemoryError) as error:
+            if not out_of_memory(error):
+                raise
             raise EarspanError(f"Out of memory on {device}. Use a smaller batch size.") from error
         except OSError as error:
             raise EarspanError(f"Cannot write {resume}: {error.strerror or error}.") from error

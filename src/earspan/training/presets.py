@@ -20,7 +20,7 @@ class Preset:
     anneal: bool = False
     """Whether the learning rate warms up, and falls to zero by the last epoch."""
     guide: float = 0.0
-    """The first weight of the encoder-decoder's aids to alignment. It falls to zero."""
+    """The first weight of an architecture's aids to alignment. It falls to zero."""
 
     def __post_init__(self) -> None:
         check_number("epochs", self.epochs, 1, 9999, whole=True)
@@ -42,7 +42,7 @@ PRESETS = {
     "quartznet": Preset(Blueprint("quartznet", 1024), epochs=50),
     "encoder-decoder": Preset(_PHONES, 1000, 8, 5e-4, 0, augment=0, files_per_epoch=200),
     "deepspeech2-small": _small(Blueprint("deepspeech2", 192, channels=16), 12, 4, 1.5e-3),
-    "bilstm-small": _small(Blueprint("bilstm", 128), 12, 4, 3e-3),
+    "bilstm-small": replace(_small(Blueprint("bilstm", 128), 12, 4, 3e-3), guide=1.0),
     "quartznet-small": _small(Blueprint("quartznet", 128), 12, 4, 4e-3),
     "encoder-decoder-small": replace(
         _small(replace(_PHONES, stack=4, attention_units=64), 12, 8, 2e-3), guide=1.0

@@ -62,7 +62,7 @@ def train(
         full_precision: Do not use mixed precision.
         seed: Decides the first weights, the batches and the augmentation.
         device: By default a GPU, if there is one.
-        overwrite: Start afresh, and delete an earlier run's checkpoints in `out`.
+        overwrite: Delete another or a finished run's checkpoints in `out`, and start afresh.
         progress: Show a progress bar.
     """
     with extra("train"):
@@ -88,10 +88,9 @@ def train(
     if min(len(utterances.recordings), settings.batch_size) < processes.count:
         raise EarspanError(f"{processes.count} devices need batches of that many utterances.")
     configuration = _configuration(preset, utterances)
-    resuming = processes.first(own[0].exists() and not overwrite)
-    finished = resuming and processes.first(_is_finished(configuration, own[1], settings.epochs))
+    state = processes.first(_state(configuration, own[1], settings.epochs, overwrite=overwrite))
     if processes.rank == 0:
-        if not resuming:
+        if state == "new":
             for file in own:
                 file.unlink(missing_ok=True)
         with atomic(own[0]) as (draft,):
@@ -99,7 +98,7 @@ def train(
         if not checkpoints.numbered_epochs(folder):
             checkpoints.save_epoch(network, folder, 0)
     processes.gather(None)  # none starts before the folder is ready
-    if finished:
+    if state == "finished":
         warnings.warn(f"{folder} already holds these epochs.", EarspanWarning, stacklevel=2)
         return load_model(folder)
 
@@ -134,6 +133,20 @@ def _configuration(name: str, utterances: Utterances) -> dict[str, Any]:
         corpus = zlib.crc32(b"" if isinstance(samples, str) else samples.data, corpus)
     training = {"preset": name, **settings, "seed": int(utterances.seed), "corpus": corpus}
     return checkpoints.configuration_of(utterances.preset.blueprint, training)
+
+
+def _state(configuration: dict[str, Any], resume: Path, epochs: int, *, overwrite: bool) -> str:
+    """An unfinished run of the same job goes on even with `overwrite`, as if it had not stopped."""
+    if not resume.with_name(checkpoints.CONFIGURATION).exists():
+        return "new"
+    try:
+        if not _is_finished(configuration, resume, epochs):
+            planned = checkpoints.read_configuration(resume.parent).get("epochs")
+            return "new" if overwrite and planned != epochs else "unfinished"
+    except EarspanError:
+        if not overwrite:
+            raise
+    return "new" if overwrite else "finished"
 
 
 def _is_finished(configuration: dict[str, Any], resume: Path, epochs: int) -> bool:

@@ -55,8 +55,7 @@ def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -
 
     notes = [*experiment.notes, *_notes(engine, peaks, reuse.max())]
     dataset.attrs = WindowsResult.header(notes) | {
-        "model": model.name,
-        "model_revision": model.revision,
+        **model.facts(),
         "sample_rate": pool.rate,
         "offset": model.offset,
         "seed": int(settings.seed),

@@ -59,7 +59,7 @@ class EncoderDecoder(Network):
         return Step(*(torch.stack(each, 1) for each in zip(*steps, strict=True)))
 
     def loss(self, samples: Tensor, lengths: Tensor, labels: Tensor, guide: float = 0) -> Tensor:
-        """`guide` weighs two aids to finding the alignment: CTC, and a pull to the diagonal."""
+        """The aids are CTC on the encoder, and a pull to the diagonal."""
         encoded, counts = self.encode(samples, lengths), self.counts(samples, lengths)
         steps, sizes = self.follow(encoded, counts, labels), labels.count_nonzero(1) + 1
         real = real_frames(sizes, labels.shape[1] + 1)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from earspan.models.architectures.blueprint import Blueprint
 from earspan.models.architectures.features import BINS, real_frames, spectrogram, stacked
-from earspan.models.architectures.network import Network
+from earspan.models.architectures.network import Network, ctc_loss
 
 KERNEL = 41  # frames, in all of QuartzNet's hidden layers
 
@@ -43,6 +43,18 @@ class Recurrent(Network):
     def encode(self, samples: Tensor, lengths: Tensor | None) -> Tensor:
         frames = stacked(spectrogram(samples, lengths), self.blueprint.stack)
         return self.through_lstms(frames, self.counts(samples, lengths))
+
+    def loss(self, samples: Tensor, lengths: Tensor, labels: Tensor, guide: float = 0) -> Tensor:
+        """The aid is CTC on lstm2 too. Seven layers do not find the alignment in a short run."""
+        early: list[Tensor] = []
+        with self.get_submodule("lstm2").register_forward_hook(lambda *each: early.append(each[2])):
+            loss = super().loss(samples, lengths, labels)
+        if not guide:
+            return loss
+        logits = self.readout(nn.functional.layer_norm(early[0], early[0].shape[-1:])).float()
+        return loss + guide * ctc_loss(
+            logits.log_softmax(-1), self.counts(samples, lengths), labels
+        )
 
 
 class QuartzNet(Network):

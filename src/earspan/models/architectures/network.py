@@ -79,8 +79,11 @@ class Network(nn.Module, ABC):
         normalized = self.norm(frames.flatten(0, 1)).view(frames.shape)
         return self.softmax(self.readout(normalized).float())
 
-    def loss(self, samples: Tensor, lengths: Tensor, labels: Tensor) -> Tensor:
-        """Nats for each label. `labels` is [batch, labels], padded with zeros."""
+    def loss(self, samples: Tensor, lengths: Tensor, labels: Tensor, guide: float = 0) -> Tensor:
+        """Nats for each label. `labels` is [batch, labels], padded with zeros.
+
+        `guide` weighs any aids to finding the alignment that an architecture has.
+        """
         return ctc_loss(self(samples, lengths), self.counts(samples, lengths), labels)
 
     def recognise(self, samples: Tensor, lengths: Tensor) -> list[list[int]]:
