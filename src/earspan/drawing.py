@@ -71,7 +71,7 @@ def violins(
         patches = [Patch(color=colour, alpha=0.7) for colour in colours]
         axes.legend(patches, list(groups), ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
     if bounds:
-        axes.set(yscale="log", ylim=(bounds[0] / 1.3, bounds[1] * 1.3))
+        axes.set(yscale="log", ylim=(bounds[0] / 1.5, bounds[1] * 1.5))
         plain_log_ticks(axes.yaxis)
     label_columns(axes, layers)
 

@@ -41,9 +41,10 @@ class Chunks:
             report(done, 2 * len(contexts) + 2)
         increases = (pd.Series([self._row(pair)[3] for pair in pairs]) for pairs in series)
         ahead, back = (least(pd.Series(contexts), each, tolerance) for each in increases)
-        # Two cuts that each do little harm can do more together. The longest pair ends this.
+        # Two cuts that each do little harm can do more together. History costs no delay, so it
+        # grows first, and at its longest the pair is one that has passed.
         while not math.isnan(ahead) and self._row((ahead, back))[3] > tolerance:
-            ahead, back = (next((c for c in contexts if c > ms), ms) for ms in (ahead, back))
+            back = next(ms for ms in contexts if ms > back)
         report(1, 1)
         return ahead, back
 

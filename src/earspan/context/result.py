@@ -93,7 +93,7 @@ class ContextResult(Result):
             sentences.append(f"'{output}' is constant, so it needs no context.")
         elif math.isnan(sum(pair)):
             sides = zip(("look-ahead", "history"), pair, strict=True)
-            lacking = " and ".join(name for name, ms in sides if math.isnan(ms))
+            lacking = " or ".join(name for name, ms in sides if math.isnan(ms))
             sentences.append(f"No {lacking} of up to {longest:.0f} ms can keep {within}.")
         else:
             sentences.append(f"To keep {within}, give it {_both(pair)}.")
