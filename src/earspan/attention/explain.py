@@ -180,6 +180,11 @@ def _study(
     # The screen is not in the published protocol, so its rows must not stand among those.
     found = ({} if plan.as_published else found) | {head: run(head, plan) for head in chosen}
     report(expected, expected)
+    if len(found) > len(chosen) and maps.has_states(chosen[0].layer):
+        notes.append(
+            "Screened heads have small forests, which cost the states more than the history. "
+            "Compare those two only in the heads that were studied in full."
+        )
 
     parts = defaultdict(list)
     for head in sorted(found):

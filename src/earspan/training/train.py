@@ -1,6 +1,7 @@
 """`train`: from a corpus to a folder of checkpoints."""
 
 import json
+import os
 import warnings
 import zipfile
 import zlib
@@ -67,6 +68,9 @@ def train(
     """
     with extra("train"):
         from earspan.training import loop
+    # oneDNN would keep its working memory for each of 1,024 batch shapes, which is gigabytes.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
     check_seed(seed)
     changes = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
     settings = _settings(preset, targets, changes | {"augment": augment})
