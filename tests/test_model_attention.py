@@ -115,4 +115,5 @@ def test_the_best_recognised_utterances_get_the_states_baseline(data):
     scores = result.to_dataframe().set_index("features").accuracy
     assert scores["history"] > 0.7
     assert scores["states"] > 0.6
+    assert result.claims().verdict[0] == "undecided"  # five utterances starve the states
     assert result.summary().monotonicity.item() > 0.7  # this is one of Whisper's alignment heads

@@ -74,10 +74,11 @@ class AttentionResult(Result):
 
     def claims(self) -> pd.DataFrame:
         """The verdict of the intervals on each of the paper's claims, for each studied head."""
+        data = self.dataset.attrs["utterances"], json.loads(self.dataset.settings)["cells"]
         rows = [
             (*head, CLAIMS[claim], *outcome)
             for head in self.studied
-            for claim, outcome in Contrasts(self.rows_of("contrast", head)).verdicts().items()
+            for claim, outcome in Contrasts(self.rows_of("contrast", head)).verdicts(*data).items()
         ]
         return pd.DataFrame(rows, columns=["layer", "head", "claim", "verdict", "evidence"])
 

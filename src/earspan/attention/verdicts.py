@@ -7,6 +7,7 @@ from earspan.results import percent
 
 PAPER_STEPS = 4
 MARGIN = 0.0025  # of accuracy: a gain under a quarter of a point does not matter
+STATES_NEED = (100, 100_000)  # utterances and cells: with fewer they lose for want of data
 CLAIMS = {
     "history": "Attention follows its own history more than the model's states",
     "steps": "The last four steps matter, and earlier ones do not",
@@ -33,17 +34,20 @@ class Contrasts:
         steps = zip(self.history, befores, strict=False)
         return max((p for p, before in steps if self.gain(p, before).low > MARGIN), default=0)
 
-    def verdicts(self) -> dict[str, tuple[str, str]]:
+    def verdicts(self, utterances: int, cells: int) -> dict[str, tuple[str, str]]:
         """For each claim, the verdict and its evidence in points of accuracy."""
-        return {"history": self._history(), "steps": self._steps(), "decay": self._decay()}
+        enough = utterances >= STATES_NEED[0] and cells >= STATES_NEED[1]
+        return {"history": self._history(enough), "steps": self._steps(), "decay": self._decay()}
 
-    def _history(self) -> tuple[str, str]:
+    def _history(self, enough: bool) -> tuple[str, str]:
         longest = self.history[-1]
         if (f"p={longest}", "states") not in self.between:
             return UNTESTED, "there are no states"
         gain = self.gain(longest, "states")
-        verdict = _verdict(holds=gain.low > 0, fails=gain.high < 0)
-        return verdict, f"p = {longest} over the states: {percent(*gain, '+')}"
+        evidence = f"p = {longest} over the states: {percent(*gain, '+')}"
+        if gain.low > 0 and not enough:
+            return OPEN, f"{evidence}; the states need more utterances or cells"
+        return _verdict(holds=gain.low > 0, fails=gain.high < 0), evidence
 
     def _steps(self) -> tuple[str, str]:
         longest = self.history[-1]
