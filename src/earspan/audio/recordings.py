@@ -80,7 +80,13 @@ def find_recordings(audio: Any, sample_rate: int | None) -> tuple[list[Recording
             try:
                 with source.open("rb") as file, soundfile.SoundFile(file) as sound:
                     recordings.append(
-                        Recording(str(source), source, sound.samplerate, sound.frames, _cut(sound))
+                        Recording(
+                            str(source),
+                            source.absolute(),
+                            sound.samplerate,
+                            sound.frames,
+                            _cut(sound),
+                        )
                     )
             except (soundfile.SoundFileError, OSError) as error:
                 skipped[str(source)] = unreadable(error)

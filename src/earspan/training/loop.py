@@ -14,10 +14,12 @@ import pandas as pd
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from earspan.errors import EarspanError
+from earspan.models.architectures.attending import EncoderDecoder
 from earspan.models.architectures.network import Network
 from earspan.models.checkpoints import save_epoch
 from earspan.models.kernels import has_bfloat16
@@ -110,12 +112,14 @@ def fit(trainee: Trainee, device: torch.device, *, full_precision: bool) -> None
     if not full_precision and (device.type == "cuda" or has_bfloat16(device)):
         precision = "bf16-mixed" if has_bfloat16(device) else "16-mixed"
     resume = trainee.folder / RESUME
+    # Unguided, the encoder-decoder does not use its CTC layer.
+    unused = isinstance(trainee.network, EncoderDecoder) and not trainee.preset.guide
     with _quietly():
         trainer = lightning.Trainer(
             accelerator=device.type,
             devices=[device.index] if device.type == "cuda" and count == 1 else here,
             num_nodes=count // here,
-            strategy="ddp_find_unused_parameters_true" if count > 1 else "auto",
+            strategy=DDPStrategy(find_unused_parameters=unused) if count > 1 else "auto",
             plugins=TorchElasticEnvironment() if count > 1 else LightningEnvironment(),
             precision=precision,
             max_epochs=trainee.preset.epochs,
