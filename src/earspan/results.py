@@ -33,7 +33,7 @@ class Result(ABC):
     dataset: xr.Dataset
 
     kind: ClassVar[str]
-    """Names the result in its file, its package and its report's template."""
+    """Names the result in its file and its report's template."""
     rows_file: ClassVar[str]
     """The CSV file of `to_dataframe`."""
     more_tables: ClassVar[tuple[str, ...]] = ("summary",)

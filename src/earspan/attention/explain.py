@@ -195,12 +195,12 @@ def _study(
     examples = {
         (name := f"map_{head.layer}_{head.head}_{number}"): (
             (f"{name}_step", f"{name}_frame"),
-            _shrunk(matrix),
-            {"name": maps.names[index], "shape": matrix.shape},
+            _shrunk(matrices[index]),
+            {"name": maps.names[index], "shape": matrices[index].shape},
         )
         for head in chosen
+        for matrices in [maps.weights(head)]
         for number, index in enumerate(shown)
-        for matrix in [maps.weights(head)[index]]
     }
     order = {"order": json.dumps([list(head) for head in chosen]), "overview_steps": near}
     return {name: pd.concat(each) for name, each in parts.items()}, examples, counts | order

@@ -1,12 +1,13 @@
 """Taking attention maps from a model as it hears a corpus."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import torch
 
 from earspan.attention.maps import FEWEST_RECORDINGS, Maps
+from earspan.audio.pool import Piece, cut
 from earspan.corpus.corpus import Corpus
 from earspan.corpus.references import References, references
 from earspan.corpus.scoring import errors
@@ -20,12 +21,6 @@ from earspan.progress import progress_bar
 from earspan.storage import StrPath
 
 CROSS_SECONDS, SELF_SECONDS = 40, 20  # the longest parts. Self-attention grows with the square
-
-
-class Part(NamedTuple):
-    recording: int
-    start: int
-    stop: int
 
 
 @dataclass
@@ -45,18 +40,13 @@ class Listener:
         longest = self.model.block or (CROSS_SECONDS if attends else SELF_SECONDS)
         texts: dict[int, str | None] = {}
         if recogniser and attends and not decode:
-            texts |= (
-                self._spoken().said if recogniser.phones else enumerate(self.corpus.transcripts)
-            )
+            texts |= self._spoken.said if recogniser.phones else enumerate(self.corpus.transcripts)
         rng, forced = np.random.default_rng(seed), 0
 
         with running(self.model, self.device):
             chosen = self._best(best, rng) if best else list(range(len(recordings)))
-            parts = []
-            for index in chosen:
-                count = max(int(np.ceil(recordings[index].seconds / longest)), 1)
-                edges = np.linspace(0, recordings[index].length, count + 1).astype(int).tolist()
-                parts += [Part(index, *edges[part : part + 2]) for part in range(count)]
+            # An empty recording keeps a part, so that it is named as left out.
+            parts = [p for i in chosen for p in cut(recordings, i, longest) or [Piece(i, 0, 0)]]
             by_part = len(chosen) < 2 * FEWEST_RECORDINGS
             with progress_bar("Listening", show=self.progress) as report:
                 for done, number in enumerate(rng.permutation(len(parts)).tolist(), 1):
@@ -80,11 +70,11 @@ class Listener:
                 + (", on which the model followed its own output." if attends else ".")
                 + (" With so few recordings, the split is by part." if by_part else "")
             )
-        self.notes = [*self.corpus.left_out(self.skipped), *dict.fromkeys(self.notes)]
+        self.notes = [*self.corpus.left_out(self.skipped), *self.notes]
         how = f"{forced} utterances teacher-forced and {len(maps.names) - forced} decoded"
         return f"cross-attention, with {how}" if attends else "self-attention"
 
-    def _hear(self, part: Part, text: str | None, longest: float) -> list[Attention]:
+    def _hear(self, part: Piece, text: str | None, longest: float) -> list[Attention]:
         model, rate = self.model, self.model.sample_rate
         samples = self.corpus.recordings[part.recording].decode(rate, part.start, part.stop)
         if isinstance(samples, str):
@@ -104,6 +94,7 @@ class Listener:
                 raise UnusableError("the model wrote nothing, or its weights are not finite")
         return layers
 
+    @cached_property
     def _spoken(self) -> References:
         phones = bool(recogniser_of(self.model).phones)
         spoken = references(self.corpus, phones=phones, dictionary=self.dictionary)
@@ -112,7 +103,7 @@ class Listener:
 
     def _best(self, count: int, rng: np.random.Generator) -> list[int]:
         """The recordings with the lowest error rates. Ties are broken at random."""
-        spoken, phones = self._spoken(), recogniser_of(self.model).phones
+        spoken, phones = self._spoken, recogniser_of(self.model).phones
         spoken.require_some()
         recordings, rates = {index: self.corpus.recordings[index] for index in spoken.said}, {}
         with progress_bar("Scoring", show=self.progress) as report:

@@ -1,5 +1,6 @@
 """The pool that segments are cut from: audio decoded once, at one rate, into a temporary file."""
 
+import math
 import os
 import tempfile
 import zlib
@@ -151,13 +152,16 @@ class Pool:
         return [stretched(samples, self.rate, factor, self._stretcher) for factor in self.stretch]
 
 
+def cut(recordings: list[Recording], index: int, longest: float) -> list[Piece]:
+    """One recording in the fewest equal pieces of at most `longest` seconds. None if empty."""
+    count = math.ceil(recordings[index].seconds / longest)
+    edges = np.linspace(0, recordings[index].length, count + 1).astype(int).tolist()
+    return [Piece(index, *edges[part : part + 2]) for part in range(count)]
+
+
 def choose_pieces(recordings: list[Recording], limit: float, seed: int) -> list[Piece]:
     """All of the recordings, or a seeded sample of their pieces that lasts `limit` seconds."""
-    pieces = []
-    for index, recording in enumerate(recordings):
-        count = -(-recording.length // (PIECE_SECONDS * recording.rate))
-        edges = np.linspace(0, recording.length, count + 1).astype(int).tolist()
-        pieces += [Piece(index, *edges[part : part + 2]) for part in range(count)]
+    pieces = [p for index in range(len(recordings)) for p in cut(recordings, index, PIECE_SECONDS)]
     seconds = np.array([(p.stop - p.start) / recordings[p.recording].rate for p in pieces])
     order = np.random.default_rng(seed).permutation(len(pieces))
     chosen = order[: seconds[order].cumsum().searchsorted(limit) + 1]

@@ -59,7 +59,7 @@ class Changes:
 
         rows = []
         for name in recorder.layers:
-            band = next(band for band in recorder.bands if name in band.layers)
+            band = recorder.band_of(name)
             for side, sign, first in zip(SIDES, (-1, 1), (-reach, 0), strict=True):
                 indices = range(first * band.frames, (first + reach + 1) * band.frames)
                 seconds = recorder.stamps(band, indices) - self.cutter.stamp(0) / self.pool.rate

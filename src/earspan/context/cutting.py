@@ -41,7 +41,7 @@ class Cutter:
     def stamp(self, tick: int) -> int:
         """The sample at which the last layer's first frame in this tick is stamped."""
         recorder = self.recorder
-        band = next(band for band in recorder.bands if [*recorder.layers][-1] in band.layers)
+        band = recorder.band_of([*recorder.layers][-1])
         return round(recorder.stamps(band, [tick * band.frames])[0] * recorder.model.sample_rate)
 
 

@@ -25,7 +25,7 @@ from earspan.models.devices import batch_size, choose_device
 from earspan.models.kernels import running
 from earspan.models.layers import survey
 from earspan.models.model import Model, check_model
-from earspan.models.transcribing import LONGEST_SECONDS, utterance
+from earspan.models.transcribing import utterance
 from earspan.progress import progress_bar
 from earspan.windows.responses import Recorder
 
@@ -200,7 +200,7 @@ def _utterances(
 ) -> list[tuple[Samples, str]]:
     said, chosen = references(corpus, phones=False).said, []
     for index in rng.permutation(list(said)).tolist():
-        samples = utterance(corpus.recordings[index], model, LONGEST_SECONDS)
+        samples = utterance(corpus.recordings[index], model)
         if not isinstance(samples, str):
             chosen.append((samples.numpy(), said[index]))
             seconds -= corpus.recordings[index].seconds

@@ -18,7 +18,7 @@ ARPABET = {*FOLDING, *FOLDING.values()} | set(
 
 
 def is_arpabet(phones: Iterable[str]) -> bool:
-    return all(phone.lower().rstrip("012") in ARPABET for phone in set(phones))
+    return ARPABET.issuperset(plain_arpabet(set(phones)))
 
 
 def plain_arpabet(phones: Iterable[str]) -> list[str]:

@@ -35,7 +35,7 @@ def transcribe(
     for first in range(0, len(order), BATCH):
         batch = {}
         for key in order[first : first + BATCH]:
-            samples = utterance(recordings[key], model, LONGEST_SECONDS)
+            samples = utterance(recordings[key], model)
             if isinstance(samples, str):
                 skipped[recordings[key].name] = samples
             else:
@@ -45,10 +45,10 @@ def transcribe(
             yield from zip(batch, recogniser_of(model).transcribe([*batch.values()]), strict=True)
 
 
-def utterance(recording: Recording, model: Model, longest: float) -> torch.Tensor | str:
+def utterance(recording: Recording, model: Model) -> torch.Tensor | str:
     """A whole recording at the model's rate, or why it cannot be used."""
-    if recording.seconds > longest and not model.block:
-        return f"longer than {longest:g} s: cut it into utterances"
+    if recording.seconds > LONGEST_SECONDS and not model.block:
+        return f"longer than {LONGEST_SECONDS} s: cut it into utterances"
     if recording.seconds < SHORTEST_SECONDS:
         return f"shorter than {SHORTEST_SECONDS} s"
     samples = recording.decode(model.sample_rate)

@@ -41,7 +41,7 @@ def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -
     )
     curves = {}
     for index, name in enumerate(layers):
-        band = next(band for band in recorder.bands if name in band.layers)
+        band = recorder.band_of(name)
         lags = recorder.stamps(band, band.lags(durations[-1])).round(9)
         curves[name] = np.empty((len(peaks), len(durations), len(lags), sizes[index]), np.float32)
         dataset.coords[f"lag_{index}"] = (f"lag_{index}", lags, {"units": "s"})

@@ -115,6 +115,9 @@ class Recorder:
     def release(self) -> None:
         self._store = self._store.new_empty(0)
 
+    def band_of(self, layer: str) -> Band:
+        return next(band for band in self.bands if layer in band.layers)
+
     def stamps(self, band: Band, frames: Sequence[int]) -> NDArray[np.float64]:
         """The time stamps of a band's frames, in seconds from the tick at which they count 0."""
         return (np.array(frames) - self._shift(band)) * band.hop + self.model.offset
