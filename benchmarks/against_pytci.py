@@ -19,7 +19,7 @@ import peer
 from untrained import SIZES, random_deepspeech2
 
 import earspan
-from earspan.windows.settings import PAPER_DURATIONS
+from earspan.analyses.windows.options import PAPER_DURATIONS
 
 
 def load(name):

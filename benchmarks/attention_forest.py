@@ -16,9 +16,9 @@ import torch
 from sklearn.ensemble import RandomForestClassifier
 
 import earspan
-from earspan.attention.examples import held_out, neighbourhoods
-from earspan.attention.levels import comparable, deciles, levels_of
-from earspan.models.kernels import running
+from earspan.analyses.attention.examples import held_out, neighbourhoods
+from earspan.analyses.attention.levels import comparable, deciles, levels_of
+from earspan.runtime.kernels import running
 
 
 def take(file, *audio):

@@ -16,9 +16,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from listeners import heard, noisy
 
 import earspan
-from earspan.recordings.events import read_events
-from earspan.recordings.gamma import SHAPES, Predictor
-from earspan.recordings.grid import CAUSAL_SHIFTS
+from earspan.analyses.neural.events import read_events
+from earspan.analyses.neural.gamma import SHAPES, Predictor
+from earspan.analyses.neural.grid import CAUSAL_SHIFTS
 
 WIDTHS = np.geomspace(1 / 32, 1, 100)
 

@@ -11,7 +11,7 @@ import torch
 from untrained import random_deepspeech2
 
 import earspan
-from earspan.windows import totals
+from earspan.analyses.windows import totals
 
 audio, checkout = sys.argv[1:]
 tci, reduce, theirs = peer.import_pytci(checkout), totals.reduce, []

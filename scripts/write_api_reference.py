@@ -4,8 +4,8 @@ import inspect
 from pathlib import Path
 
 import earspan
-from earspan.results import Result
-from earspan.saved import KINDS, result_class
+from earspan.registry import ANALYSES, load
+from earspan.results.result import Result
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 
@@ -37,7 +37,7 @@ def members(kind):
 
 
 def reference():
-    kinds = [Result, *map(result_class, KINDS)]
+    kinds = [Result, *(load(ANALYSES[kind].result) for kind in sorted(ANALYSES))]
     names = sorted(set(earspan.__all__) - {kind.__name__ for kind in kinds}, key=str.lower)
     opening = (
         "# API reference\n\n`scripts/write_api_reference.py` writes this page from the source.\n"

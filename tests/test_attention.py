@@ -9,8 +9,8 @@ from hypothesis.extra.numpy import arrays
 
 import earspan
 from earspan import EarspanError
-from earspan.attention.examples import neighbourhoods
-from earspan.attention.levels import deciles, entropy, levels_of, monotonicity
+from earspan.analyses.attention.examples import neighbourhoods
+from earspan.analyses.attention.levels import deciles, entropy, levels_of, monotonicity
 
 
 def matrices(lag=None, count=60, seed=0, shares=True):

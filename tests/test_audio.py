@@ -11,8 +11,8 @@ from known import RATE, boxcar_window, boxcars, measure, median_window, white_no
 
 import earspan
 from earspan import EarspanError, EarspanWarning
-from earspan.audio.pool import Pool, choose_pieces
-from earspan.audio.recordings import find_recordings
+from earspan.inputs.audio.pool import Pool, choose_pieces
+from earspan.inputs.audio.recordings import find_recordings
 
 
 def pool_of(audio, sample_rate=None, *, rate=16_000, limit=1e9, normalize=True):

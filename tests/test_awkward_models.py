@@ -189,7 +189,7 @@ def test_the_seed_decides_the_result():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"durations": [40, 80]}, "duration .seconds."),
+        ({"durations": [40, 80]}, "durations .seconds."),
         ({"durations": [0.01, 0.2]}, "shorter than the crossfade"),
         ({"durations": [0.2]}, "different durations"),
         ({"durations": [0.2, 0.201]}, "All durations round"),

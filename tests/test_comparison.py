@@ -7,8 +7,8 @@ from known import boxcar_window, boxcars, measure
 
 import earspan
 from earspan import EarspanError
-from earspan.cli.options import named
-from earspan.ranks import rank_sum
+from earspan.cli.arguments import named
+from earspan.stats.ranks import rank_sum
 
 
 def run(names, widths, **options):

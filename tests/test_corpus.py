@@ -17,14 +17,14 @@ from praatio import textgrid
 
 import earspan
 from earspan import EarspanError, WordSelection
-from earspan.audio.pool import Pool, choose_pieces
-from earspan.audio.recordings import find_recordings
-from earspan.corpus import download
-from earspan.corpus.alignments import Alignment, Span, read_ctm, read_textgrid
-from earspan.corpus.syllables import CONSONANTS, NUCLEI, syllabify
-from earspan.corpus.words import select_words
-from earspan.windows.design import Design
-from earspan.windows.stimuli import Stimuli
+from earspan.analyses.windows.design import Design
+from earspan.analyses.windows.stimuli import Stimuli
+from earspan.inputs.audio.pool import Pool, choose_pieces
+from earspan.inputs.audio.recordings import find_recordings
+from earspan.inputs.corpus import download
+from earspan.inputs.corpus.alignments import Alignment, Span, read_ctm, read_textgrid
+from earspan.inputs.corpus.syllables import CONSONANTS, NUCLEI, syllabify
+from earspan.inputs.corpus.words import select_words
 
 
 def write(path, content=None, **options):

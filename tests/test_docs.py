@@ -104,7 +104,7 @@ def test_every_link_within_the_manual_leads_somewhere(page):
     ],
 )
 def test_every_keyword_is_an_option_with_the_same_default(command, function):
-    (callback,) = [c.callback for c in app.registered_commands if c.callback.__name__ == command]
+    (callback,) = [c.callback for c in app.registered_commands if c.name == command]
     options = inspect.signature(callback).parameters
     for name, keyword in inspect.signature(getattr(earspan, function)).parameters.items():
         if keyword.kind == keyword.KEYWORD_ONLY and name not in ("sample_rate", "distributed"):

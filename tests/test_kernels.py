@@ -9,7 +9,7 @@ from known import boxcar_window, boxcars, measure, median_window, position_code
 from torch import nn
 from torch.nn import functional
 
-from earspan.models.kernels import Kernels, has_bfloat16
+from earspan.runtime.kernels import Kernels, has_bfloat16
 
 CPU = torch.device("cpu")
 

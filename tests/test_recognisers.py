@@ -17,9 +17,9 @@ from torch import nn
 
 import earspan
 from earspan import EarspanError
-from earspan.audio.recordings import Recording
-from earspan.corpus.references import read_dictionary, references
-from earspan.corpus.scoring import errors, folded
+from earspan.inputs.audio.recordings import Recording
+from earspan.inputs.corpus.references import read_dictionary, references
+from earspan.inputs.corpus.scoring import errors, folded
 from earspan.models.architectures.blueprint import Blueprint
 from earspan.models.architectures.building import FAMILIES, build, padded
 from earspan.training import loop

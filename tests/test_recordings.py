@@ -14,11 +14,11 @@ from scipy.io import savemat
 
 import earspan
 from earspan import EarspanError
-from earspan.recordings.correlations import sums_of
-from earspan.recordings.events import Pair, read_events
-from earspan.recordings.gamma import Predictor, unit_width
-from earspan.recordings.responses import Response, open_responses
-from earspan.windows.moments import pearson
+from earspan.analyses.neural.correlations import sums_of
+from earspan.analyses.neural.events import Pair, read_events
+from earspan.analyses.neural.gamma import Predictor, unit_width
+from earspan.analyses.neural.responses import Response, open_responses
+from earspan.analyses.windows.moments import pearson
 
 RATE = 2000
 WIDTHS = np.geomspace(0.04, 0.4, 12)

@@ -9,7 +9,7 @@ import pytest
 from known import boxcars, measure
 
 import earspan
-from earspan.windows.settings import PAPER_DURATIONS
+from earspan.analyses.windows.options import PAPER_DURATIONS
 
 CHOOSE = """<script>
 document.getElementById("layer").selectedIndex = 1;

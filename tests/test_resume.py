@@ -5,7 +5,7 @@ import pytest
 from known import boxcars, measure, position_code, white_noise
 
 from earspan import EarspanError
-from earspan.windows import engine
+from earspan.analyses.windows import engine
 
 
 class Interrupted:

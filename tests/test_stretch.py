@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from known import boxcar_window, boxcars, measure, median_window, white_noise
 from scipy.signal import spectrogram, welch
 
-from earspan.audio.stretching import STRETCHERS, wsola
+from earspan.inputs.audio.stretching import STRETCHERS, wsola
 
 DURATIONS = [0.08, 0.12, 0.16, 0.2, 0.24, 0.28, 0.34, 0.4, 0.48, 0.58, 0.7]
 both = pytest.mark.parametrize("stretcher", STRETCHERS)

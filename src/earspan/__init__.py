@@ -1,70 +1,64 @@
 """earspan shows how a speech model uses time."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from earspan.errors import EarspanError, EarspanWarning
+from earspan.registry import ANALYSES, load, name_of
+from earspan.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from earspan.attention.explain import explain_attention as explain_attention
-    from earspan.comparison.result import compare as compare
-    from earspan.context.measure import measure_context as measure_context
-    from earspan.corpus.aligner import align_corpus as align_corpus
-    from earspan.corpus.corpus import load_corpus as load_corpus
-    from earspan.corpus.download import download_librispeech as download_librispeech
-    from earspan.corpus.words import WordSelection as WordSelection
-    from earspan.durations.result import measure_durations as measure_durations
+    from earspan.analyses.attention.explain import explain_attention as explain_attention
+    from earspan.analyses.comparison.compare import compare as compare
+    from earspan.analyses.durations.measure import measure_durations as measure_durations
+    from earspan.analyses.neural.fit import fit_recordings as fit_recordings
+    from earspan.analyses.neural.fit import fit_windows as fit_windows
+    from earspan.analyses.neural.stimuli import write_stimuli as write_stimuli
+    from earspan.analyses.scores.evaluate import evaluate as evaluate
+    from earspan.analyses.streaming.measure import measure_context as measure_context
+    from earspan.analyses.windows.measure import measure_windows as measure_windows
+    from earspan.analyses.windows.result import WindowsResult as WindowsResult
+    from earspan.inputs.corpus.aligner import align_corpus as align_corpus
+    from earspan.inputs.corpus.corpus import load_corpus as load_corpus
+    from earspan.inputs.corpus.download import download_librispeech as download_librispeech
+    from earspan.inputs.corpus.word_selection import WordSelection as WordSelection
     from earspan.models.checkpoints import list_epochs as list_epochs
     from earspan.models.layers import list_layers as list_layers
     from earspan.models.loading import load_model as load_model
     from earspan.models.model import Model as Model
     from earspan.models.model import wrap as wrap
-    from earspan.recordings.fit import fit_recordings as fit_recordings
-    from earspan.recordings.fit import fit_windows as fit_windows
-    from earspan.recordings.stimuli import write_stimuli as write_stimuli
     from earspan.report.page import write_figures as write_figures
     from earspan.report.page import write_report as write_report
-    from earspan.saved import load_result as load_result
-    from earspan.scores.evaluate import evaluate as evaluate
+    from earspan.results.opening import load_result as load_result
     from earspan.training.train import train as train
-    from earspan.windows.measure import measure_windows as measure_windows
-    from earspan.windows.result import WindowsResult as WindowsResult
-
-__version__ = "0.1.0"
 
 # Importing torch takes seconds, so each name is imported when it is first used.
-_MODULES = {
-    "Model": "models.model",
-    "WindowsResult": "windows.result",
-    "WordSelection": "corpus.words",
-    "align_corpus": "corpus.aligner",
-    "compare": "comparison.result",
-    "download_librispeech": "corpus.download",
-    "evaluate": "scores.evaluate",
-    "explain_attention": "attention.explain",
-    "fit_recordings": "recordings.fit",
-    "fit_windows": "recordings.fit",
-    "list_epochs": "models.checkpoints",
-    "list_layers": "models.layers",
-    "load_corpus": "corpus.corpus",
-    "load_model": "models.loading",
-    "load_result": "saved",
-    "measure_context": "context.measure",
-    "measure_durations": "durations.result",
-    "measure_windows": "windows.measure",
-    "train": "training.train",
-    "wrap": "models.model",
-    "write_figures": "report.page",
-    "write_report": "report.page",
-    "write_stimuli": "recordings.stimuli",
-}
-__all__ = ["EarspanError", "EarspanWarning", *_MODULES]
+_PARTS = [
+    *(analysis.function for analysis in ANALYSES.values()),
+    "analyses.neural.fit:fit_windows",
+    "analyses.neural.stimuli:write_stimuli",
+    "analyses.windows.result:WindowsResult",
+    "inputs.corpus.aligner:align_corpus",
+    "inputs.corpus.corpus:load_corpus",
+    "inputs.corpus.download:download_librispeech",
+    "inputs.corpus.word_selection:WordSelection",
+    "models.checkpoints:list_epochs",
+    "models.layers:list_layers",
+    "models.loading:load_model",
+    "models.model:Model",
+    "models.model:wrap",
+    "report.page:write_figures",
+    "report.page:write_report",
+    "results.opening:load_result",
+    "training.train:train",
+]
+_PUBLIC = {name_of(part): part for part in _PARTS}
+__all__ = ["EarspanError", "EarspanWarning", *sorted(_PUBLIC)]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in _PUBLIC:
         raise AttributeError(f"module 'earspan' has no attribute {name!r}")
-    return getattr(import_module(f"earspan.{_MODULES[name]}"), name)
+    return load(_PUBLIC[name])
 
 
 def __dir__() -> list[str]:

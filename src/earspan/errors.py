@@ -7,9 +7,15 @@ from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
+SEEDS = (0, 2**32 - 1)
+
 
 class EarspanError(Exception):
     """A fault that the user can mend. The message names the cause and the way out."""
+
+
+class UnusableError(EarspanError):
+    """One recording or layer cannot be used, and the rest can. The message is a short reason."""
 
 
 class EarspanWarning(UserWarning):
@@ -40,7 +46,7 @@ def check_choice(name: str, value: object, allowed: Collection[str]) -> None:
 
 
 def check_seed(seed: object) -> None:
-    check_number("seed", seed, 0, 2**32 - 1, whole=True)
+    check_number("seed", seed, *SEEDS, whole=True)
 
 
 @contextmanager

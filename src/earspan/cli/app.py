@@ -1,34 +1,69 @@
 """The `earspan` command. Heavy imports wait until a command runs, so that help is quick."""
 
+import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable
-from typing import Annotated
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Annotated, Any
 
 import typer
 
 import earspan
-from earspan.cli import analyses, corpora, recognisers, recordings, results, windows
+from earspan.cli import analyses, corpora, models, neural, recognisers, results, windows
+from earspan.cli.signatures import Command, with_options
+from earspan.inputs.corpus.word_selection import WordSelection
+from earspan.registry import ANALYSES, load
 
-COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Models": [
-        analyses.demo,
-        windows.windows,
-        analyses.attention,
-        analyses.context,
-        analyses.layers,
-    ],
-    "Recognisers": [recognisers.train, recognisers.evaluate],
-    "Brains": [recordings.stimuli, recordings.recordings, recordings.fit],
-    "Results": [results.compare, results.report],
-    "Corpora": [corpora.durations, corpora.align, corpora.download],
+# The analyses whose commands do more than `analyses.plain_command`, by kind.
+OWN_COMMANDS: dict[str, Command] = {
+    "windows": windows.windows,
+    "attention": analyses.attention,
+    "scores": recognisers.evaluate,
+    "comparison": results.compare,
 }
+# The commands that are no registered analysis, by panel.
+TOOLS: dict[str, list[Command]] = {
+    "Models": [models.layers, models.demo],
+    "Recognisers": [recognisers.train],
+    "Brains": [neural.stimuli, neural.fit],
+    "Results": [results.report],
+    "Corpora": [corpora.align, corpora.download],
+}
+Verbose = Annotated[bool, typer.Option("--verbose", help="Say why each choice was made.")]
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for panel, commands in COMMANDS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
+
+
+def _add(command: Command, name: str, panel: str) -> None:
+    """Add a command, with `--verbose` after its own options."""
+
+    @wraps(command)
+    def run(*, verbose: bool, **given: Any) -> None:
+        if verbose:
+            logger = logging.getLogger("earspan")
+            logger.setLevel(logging.INFO)
+            logger.addHandler(logging.StreamHandler())
+        command(**given)
+
+    flag = Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=Verbose)
+    own = signature(command)
+    run.__signature__ = own.replace(parameters=[*own.parameters.values(), flag])  # type: ignore[attr-defined]
+    run.__annotations__ = command.__annotations__ | {"verbose": Verbose}
+    app.command(name, rich_help_panel=panel)(run)
+
+
+for kind, analysis in ANALYSES.items():
+    if analysis.command and analysis.options:
+        command = OWN_COMMANDS.get(kind) or analyses.plain_command(kind)
+        command = with_options(load(analysis.options))(command)
+        if kind == "windows":
+            command = with_options(WordSelection, "Word-centred segments")(command)
+        _add(command, analysis.command, analysis.panel)
+for panel, tools in TOOLS.items():
+    for tool in tools:
+        _add(tool, tool.__name__, panel)
 
 
 def _show_version(asked: bool) -> None:

@@ -6,29 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 import earspan
-from earspan.cli import options
-from earspan.cli.output import check_folder, deliver
-
-
-def durations(
-    audio: options.Audio,
-    out: options.Out,
-    alignments: options.Alignments = None,
-    word: Annotated[str | None, Option(help="The word to draw as an example.")] = None,
-    min_count: Annotated[int, Option(help="Give variability for words spoken this often.")] = 20,
-    overwrite: options.Overwrite = False,
-) -> None:
-    """Measure how long the phones, syllables and words of an aligned corpus last."""
-    check_folder("durations", out, overwrite=overwrite)
-    result = earspan.measure_durations(audio, alignments=alignments, word=word, min_count=min_count)
-    deliver(result, out, overwrite=overwrite)
+from earspan.cli import arguments
 
 
 def align(
-    audio: options.Audio,
-    out: options.Out,
-    progress: options.Progress = True,
-    overwrite: options.Overwrite = False,
+    audio: arguments.Audio,
+    out: arguments.Out,
+    progress: arguments.Progress = True,
+    overwrite: arguments.Overwrite = False,
 ) -> None:
     """Write TextGrids of words and phones for English recordings with transcripts."""
     aligned = earspan.align_corpus(audio, out, overwrite=overwrite, progress=progress)
@@ -43,9 +28,9 @@ def align(
 
 def download(
     split: Annotated[str, Argument(help="A LibriSpeech split, such as test-clean.")],
-    out: options.Out = Path(),
+    out: arguments.Out = Path(),
     site: Annotated[str | None, Option(help="A mirror to use instead of OpenSLR.")] = None,
-    progress: options.Progress = True,
+    progress: arguments.Progress = True,
 ) -> None:
     """Download a LibriSpeech split and check its checksum."""
     print(earspan.download_librispeech(split, out, site=site, progress=progress))

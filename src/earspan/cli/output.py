@@ -9,20 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import earspan
-from earspan.storage import check_writable
+from earspan.registry import ANALYSES, load
+from earspan.results.storage import check_writable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from earspan.results import Result
+    from earspan.results.result import Result
 
 REPORT = "report.html"
 
 
 def check_folder(kind: str, out: Path, *, overwrite: bool) -> None:
-    from earspan.saved import result_class
-
-    result_class(kind).check_folder(out, overwrite=overwrite)
+    load(ANALYSES[kind].result).check_folder(out, overwrite=overwrite)
     check_writable([out / REPORT], overwrite=overwrite)
 
 

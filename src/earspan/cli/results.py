@@ -1,33 +1,30 @@
 """The commands that work on saved results."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import earspan
-from earspan.cli import options
+from earspan.cli import arguments
 from earspan.cli.output import REPORT, deliver
-from earspan.storage import as_path
+from earspan.results.storage import as_path
 
 
 def compare(
     runs: Annotated[list[str], Argument(help="Folders of windows or of fits, or NAME=FOLDER.")],
     out: Annotated[Path | None, Option(help="A folder for the report and tables.")] = None,
-    threshold: Annotated[float | None, Option(help="Bring all runs to this threshold.")] = None,
-    by_position: Annotated[
-        bool, Option("--by-position", help="Match layers by position, not by name.")
-    ] = False,
-    overwrite: options.Overwrite = False,
+    overwrite: arguments.Overwrite = False,
+    **given: Any,
 ) -> None:
     """Set runs side by side by layer, with rank-sum tests and effect sizes."""
-    results = {name: earspan.load_result(path) for name, path in options.named(runs).items()}
-    comparison = earspan.compare(results, threshold=threshold, by_position=by_position)
+    results = {name: earspan.load_result(path) for name, path in arguments.named(runs).items()}
+    comparison = earspan.compare(results, **given)
     deliver(comparison, out and as_path(out), overwrite=overwrite)
 
 
 def report(
-    run: options.Run,
+    run: arguments.Run,
     out: Annotated[
         Path | None, Option(help="A page or a folder to write it to. By default RUN.")
     ] = None,

@@ -16,7 +16,7 @@ from earspan.models.architectures.building import FAMILIES, as_model, build
 from earspan.models.architectures.network import Network
 from earspan.models.deepspeech_pytorch import read_deepspeech_pytorch
 from earspan.models.model import Model
-from earspan.storage import StrPath, as_path, atomic
+from earspan.results.storage import StrPath, as_path, atomic
 
 CONFIGURATION, FORMAT_VERSION = "recogniser.json", 1
 

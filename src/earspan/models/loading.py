@@ -13,7 +13,7 @@ from torch import nn
 from earspan.errors import EarspanError, check_seed
 from earspan.models import checkpoints
 from earspan.models.model import Model, random_state_kept, wrap
-from earspan.storage import StrPath
+from earspan.results.storage import StrPath
 
 
 def load_model(source: StrPath, *, untrained: bool = False, seed: int = 0) -> Model:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from earspan.windows.estimate import STATUSES
+from earspan.analyses.windows.estimate import STATUSES
 
 if TYPE_CHECKING:
-    from earspan.windows.result import WindowsResult
+    from earspan.analyses.windows.result import WindowsResult
 
 BYTES = 4_800_000  # which base64 makes 6.4 MB
 CURVES, FEWEST_POINTS, MOST_POINTS = 3, 16, 120

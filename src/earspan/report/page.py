@@ -4,7 +4,6 @@ import base64
 import io
 import json
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,9 +11,10 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from earspan.errors import EarspanError
+from earspan.registry import ANALYSES, load
 from earspan.report.explorer import unit_curves
-from earspan.results import Result
-from earspan.storage import StrPath, as_path, atomic, check_writable
+from earspan.results.result import Result
+from earspan.results.storage import StrPath, as_path, atomic, check_writable
 
 FORMATS = ("pdf", "svg")
 
@@ -48,7 +48,7 @@ def _render(result: Result, image: Callable[[Figure, str], object]) -> str:
         loader=PackageLoader("earspan.report"), autoescape=True, undefined=StrictUndefined
     )
     environment.filters |= {"image": image, "from_json": json.loads, "unit_curves": unit_curves}
-    figures = import_module("..figures", type(result).__module__)
+    figures = load(ANALYSES[result.kind].figures)
     template = environment.get_template(f"{result.kind}.html")
     return template.render(result=result, figures=figures, run=result.dataset.attrs)
 

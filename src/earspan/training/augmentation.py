@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from earspan.audio.recordings import Samples
+from earspan.inputs.audio.recordings import Samples
 
 REVERBERATION_SECONDS = (0.1, 0.6)  # to fall by 60 dB
 DIRECT_DB = (0, 15)  # the direct sound over the reverberation

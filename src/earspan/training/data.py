@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from earspan.audio.recordings import Recording
-from earspan.corpus.references import References
+from earspan.inputs.audio.recordings import Recording
+from earspan.inputs.corpus.references import References
 from earspan.models.architectures.blueprint import SAMPLE_RATE, Blueprint
 from earspan.models.architectures.building import padded
 from earspan.training.augmentation import augmented

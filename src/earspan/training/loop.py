@@ -22,9 +22,9 @@ from earspan.errors import EarspanError
 from earspan.models.architectures.attending import EncoderDecoder
 from earspan.models.architectures.network import Network
 from earspan.models.checkpoints import save_epoch
-from earspan.models.kernels import has_bfloat16
 from earspan.models.model import out_of_memory
-from earspan.storage import atomic, write_table
+from earspan.results.storage import atomic, write_table
+from earspan.runtime.kernels import has_bfloat16
 from earspan.training.data import Batch, Utterances
 
 RESUME, HISTORY = "resume.ckpt", "history.csv"

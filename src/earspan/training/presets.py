@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from earspan.errors import check_number
 from earspan.models.architectures.blueprint import Blueprint
 
 
@@ -21,12 +20,6 @@ class Preset:
     """Whether the learning rate warms up, and falls to zero by the last epoch."""
     guide: float = 0.0
     """The first weight of an architecture's aids to alignment. It falls to zero."""
-
-    def __post_init__(self) -> None:
-        check_number("epochs", self.epochs, 1, 9999, whole=True)
-        check_number("batch_size", self.batch_size, 1, 4096, whole=True)
-        check_number("learning_rate", self.learning_rate, 1e-8, 1)
-        check_number("augment (a probability)", self.augment, 0, 1)
 
 
 _PHONES = Blueprint("encoder-decoder", 256, "phones", stack=1, attention_units=512)

@@ -9,90 +9,62 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from earspan.corpus.corpus import load_corpus
-from earspan.corpus.references import check_phone_options, references
-from earspan.errors import EarspanError, EarspanWarning, check_choice, check_seed, extra
+from earspan.errors import EarspanError, EarspanWarning, check_choice, extra
+from earspan.inputs.corpus.corpus import load_corpus
+from earspan.inputs.corpus.references import check_phone_options, references
 from earspan.models import checkpoints
 from earspan.models.architectures.building import as_model, build
-from earspan.models.devices import choose_device, memory_reused
 from earspan.models.loading import load_model
 from earspan.models.model import Model, random_state_kept
-from earspan.processes import Processes
+from earspan.options import function_of
 from earspan.progress import progress_bar
-from earspan.storage import StrPath, as_path, atomic, check_writable
+from earspan.results.storage import as_path, atomic, check_writable
+from earspan.runtime.devices import choose_device, memory_reused
+from earspan.runtime.processes import Processes
 from earspan.training.data import Utterances, label
+from earspan.training.options import TrainingOptions
 from earspan.training.presets import PRESETS, Preset
 
 
-def train(
-    preset: str,
-    audio: Any,
-    out: StrPath,
-    *,
-    epochs: int | None = None,
-    targets: str | None = None,
-    alignments: StrPath | None = None,
-    dictionary: StrPath | None = None,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    augment: float | None = None,
-    full_precision: bool = False,
-    seed: int = 0,
-    device: str | torch.device | None = None,
-    overwrite: bool = False,
-    progress: bool = True,
-) -> Model:
+@function_of(TrainingOptions)
+def train(options: TrainingOptions) -> Model:
     """Train one of the papers' recognisers, and give the model after its last epoch.
 
     The same call resumes an interrupted run, and leaves a finished one alone.
     Settings left at None are the preset's.
-
-    Args:
-        preset: deepspeech2, bilstm, quartznet or encoder-decoder, each also with "-small".
-        audio: Files, folders, manifests or a corpus, with transcripts.
-        out: The folder for the checkpoints, which `load_model` opens.
-        epochs: How many to have done at the end.
-        targets: graphemes, words or phones. The encoder-decoder takes only phones.
-        alignments: Where to take phones from, if not from beside the audio.
-        dictionary: A pronouncing dictionary to take phones from instead.
-        batch_size: Utterances in a step, over all devices.
-        learning_rate: Adam's, at its peak.
-        augment: The chance of each of noise, reverberation and frequency masking.
-        full_precision: Do not use mixed precision.
-        seed: Decides the first weights, the batches and the augmentation.
-        device: By default a GPU, if there is one.
-        overwrite: Delete another or a finished run's checkpoints in `out`, and start afresh.
-        progress: Show a progress bar.
     """
     with extra("train"):
         from earspan.training import loop
     # oneDNN would keep its working memory for each of 1,024 batch shapes, which is gigabytes.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "128")
-    check_seed(seed)
-    changes = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
-    settings = _settings(preset, targets, changes | {"augment": augment})
-    folder = as_path(out)
+    changes = {
+        "epochs": options.epochs,
+        "batch_size": options.batch_size,
+        "learning_rate": options.learning_rate,
+    }
+    settings = _settings(options.preset, options.targets, changes | {"augment": options.augment})
+    folder = as_path(options.out)
     own = [folder / name for name in (checkpoints.CONFIGURATION, loop.RESUME, loop.HISTORY)]
     own += checkpoints.numbered_epochs(folder).values()
-    check_writable(own, overwrite=overwrite or own[0].exists())
-    corpus = load_corpus(audio, alignments=alignments)
+    check_writable(own, overwrite=options.overwrite or own[0].exists())
+    corpus = load_corpus(options.audio, alignments=options.alignments)
     phones = settings.blueprint.targets == "phones"
-    check_phone_options(phones, alignments, dictionary)
-    spoken = references(corpus, phones=phones, dictionary=dictionary)
-    utterances = label(spoken, settings, seed)
+    check_phone_options(phones, options.alignments, options.dictionary)
+    spoken = references(corpus, phones=phones, dictionary=options.dictionary)
+    utterances = label(spoken, settings, options.seed)
     for note in spoken.notes():
-        warnings.warn(note, EarspanWarning, stacklevel=2)
+        warnings.warn(note, EarspanWarning, stacklevel=3)
 
-    network = build(utterances.preset.blueprint, seed)
-    chosen = choose_device(as_model(network, preset), device)
+    network = build(utterances.preset.blueprint, options.seed)
+    chosen = choose_device(as_model(network, options.preset), options.device)
     processes = Processes.join(chosen)
     if min(len(utterances.recordings), settings.batch_size) < processes.count:
         raise EarspanError(f"{processes.count} devices need batches of that many utterances.")
-    configuration = _configuration(preset, utterances)
-    state = processes.first(_state(configuration, own[1], settings.epochs, overwrite=overwrite))
+    configuration = _configuration(options.preset, utterances)
+    state = processes.first(
+        _state(configuration, own[1], settings.epochs, overwrite=options.overwrite)
+    )
     if processes.rank == 0:
         if state == "new":
             for file in own:
@@ -103,16 +75,16 @@ def train(
             checkpoints.save_epoch(network, folder, 0)
     processes.gather(None)  # none starts before the folder is ready
     if state == "finished":
-        warnings.warn(f"{folder} already holds these epochs.", EarspanWarning, stacklevel=2)
+        warnings.warn(f"{folder} already holds these epochs.", EarspanWarning, stacklevel=3)
         return load_model(folder)
 
-    shown = progress and processes.rank == 0
+    shown = options.progress and processes.rank == 0
     with progress_bar("Training", show=shown) as report, memory_reused(), random_state_kept():
         trainee = loop.Trainee(network.train(), utterances, folder, report)
-        loop.fit(trainee, chosen, full_precision=full_precision)
+        loop.fit(trainee, chosen, full_precision=options.full_precision)
     processes.gather(None)  # nor ends before the last epoch is written
     if trainee.skipped:
-        warnings.warn(corpus.left_out(trainee.skipped)[0], EarspanWarning, stacklevel=2)
+        warnings.warn(corpus.left_out(trainee.skipped)[0], EarspanWarning, stacklevel=3)
     return load_model(folder)
 
 

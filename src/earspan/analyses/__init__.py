@@ -1,0 +1,1 @@
+"""The analyses. Each has its options, one public function and a result."""

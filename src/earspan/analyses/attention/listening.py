@@ -1,0 +1,118 @@
+"""Taking attention maps from a model as it hears a corpus."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from earspan.analyses.attention.maps import Maps
+from earspan.analyses.attention.options import FEWEST_UTTERANCES
+from earspan.errors import EarspanError
+from earspan.inputs.audio.pool import Piece, cut
+from earspan.inputs.corpus.corpus import Corpus
+from earspan.inputs.corpus.references import References, references
+from earspan.inputs.corpus.scoring import errors
+from earspan.models.capture import self_attention
+from earspan.models.model import Model
+from earspan.models.recogniser import Attention, UnusableError
+from earspan.progress import progress_bar
+from earspan.results.storage import StrPath
+from earspan.runtime.kernels import running
+from earspan.runtime.transcribing import SHORTEST_SECONDS, recogniser_of, transcribe
+
+CROSS_SECONDS, SELF_SECONDS = 40, 20  # the longest parts. Self-attention grows with the square
+
+
+@dataclass
+class Listener:
+    model: Model
+    corpus: Corpus
+    device: torch.device
+    dictionary: StrPath | None
+    progress: bool
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def fill(self, maps: Maps, *, best: int | None, decode: bool, seed: int) -> str:
+        """In a random order, in case they do not all fit. Gives what kind of maps they are."""
+        recogniser, recordings = self.model.recogniser, self.corpus.recordings
+        attends = bool(recogniser and recogniser.attend)
+        longest = self.model.block or (CROSS_SECONDS if attends else SELF_SECONDS)
+        texts: dict[int, str | None] = {}
+        if recogniser and attends and not decode:
+            texts |= self._spoken.said if recogniser.phones else enumerate(self.corpus.transcripts)
+        rng, forced = np.random.default_rng(seed), 0
+
+        with running(self.model, self.device):
+            chosen = self._best(best, rng) if best else list(range(len(recordings)))
+            # An empty recording keeps a part, so that it is named as left out.
+            parts = [p for i in chosen for p in cut(recordings, i, longest) or [Piece(i, 0, 0)]]
+            by_part = len(chosen) < 2 * FEWEST_UTTERANCES
+            with progress_bar("Listening", show=self.progress) as report:
+                for done, number in enumerate(rng.permutation(len(parts)).tolist(), 1):
+                    index, start, stop = parts[number]
+                    text = texts.get(index) if stop - start == recordings[index].length else None
+                    try:
+                        layers = self._hear(parts[number], text, longest)
+                    except UnusableError as error:
+                        self.skipped[recordings[index].name] = str(error)
+                    else:
+                        maps.add(number if by_part else index, recordings[index].name, list(layers))
+                        forced += bool(text)
+                    report(done, len(parts))
+                    if maps.full and done < len(parts):
+                        self.notes.append(maps.sample_note(len(parts)))
+                        break
+
+        if len(parts) > len(chosen):
+            self.notes.append(
+                f"Recordings of over {longest:g} s were heard in equal parts"
+                + (", on which the model followed its own output." if attends else ".")
+                + (" With so few recordings, the split is by part." if by_part else "")
+            )
+        self.notes = [*self.corpus.left_out(self.skipped), *self.notes]
+        how = f"{forced} utterances teacher-forced and {len(maps.names) - forced} decoded"
+        return f"cross-attention, with {how}" if attends else "self-attention"
+
+    def _hear(self, part: Piece, text: str | None, longest: float) -> list[Attention]:
+        model, rate = self.model, self.model.sample_rate
+        samples = self.corpus.recordings[part.recording].decode(rate, part.start, part.stop)
+        if isinstance(samples, str):
+            raise UnusableError(samples)
+        if len(samples) < SHORTEST_SECONDS * rate:
+            raise UnusableError(f"shorter than {SHORTEST_SECONDS} s")
+        audio = torch.from_numpy(samples[: round(longest * rate)]).to(self.device)
+        attend = model.recogniser and model.recogniser.attend
+        layers = attend(audio, text) if attend else self_attention(model, audio)
+        if not layers:
+            raise EarspanError(
+                f"No attention was found in {model.name}. If it has some, give "
+                "explain_attention the matrices themselves."
+            )
+        for weights, *_ in layers:
+            if not (weights.numel() and weights.isfinite().all()):
+                raise UnusableError("the model wrote nothing, or its weights are not finite")
+        return layers
+
+    @cached_property
+    def _spoken(self) -> References:
+        phones = bool(recogniser_of(self.model).phones)
+        spoken = references(self.corpus, phones=phones, dictionary=self.dictionary)
+        self.notes += spoken.guesses()
+        return spoken
+
+    def _best(self, count: int, rng: np.random.Generator) -> list[int]:
+        """The recordings with the lowest error rates. Ties are broken at random."""
+        spoken, phones = self._spoken, recogniser_of(self.model).phones
+        spoken.require_some()
+        recordings, rates = {index: self.corpus.recordings[index] for index in spoken.said}, {}
+        with progress_bar("Scoring", show=self.progress) as report:
+            for index, heard in transcribe(self.model, recordings, self.device, spoken.skipped):
+                (wrong, tokens), *_ = errors(spoken.said[index], heard, phones).values()
+                rates[index] = wrong / max(tokens, 1)
+                report(len(rates), len(recordings))
+        self.skipped |= spoken.skipped
+        if len(rates) < count:
+            self.notes.append(f"Only {len(rates)} utterances could be scored, not {count}.")
+        return sorted(rng.permutation(sorted(rates)).tolist(), key=rates.__getitem__)[:count]

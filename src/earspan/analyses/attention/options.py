@@ -1,0 +1,80 @@
+"""The options of `explain_attention` and `earspan attention`."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+from earspan import options
+from earspan.errors import EarspanError
+from earspan.options import (
+    Flag,
+    Names,
+    Number,
+    Numbers,
+    Options,
+    Values,
+    argument,
+    option,
+)
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    import torch
+
+    from earspan.results.storage import StrPath
+
+FEWEST_UTTERANCES = 5
+
+
+@dataclass(frozen=True)
+class AttentionOptions(Options):
+    model: Any = argument(
+        Values(),
+        "From `load_model` or `wrap`. Or, without audio, a list of [step, frame] matrices or of "
+        ".npy or .npz files. Each may have axes for heads, or layers and heads, in front.",
+    )
+    audio: Any = options.audio_argument(default=None)
+    _: KW_ONLY
+    sample_rate: int | None = options.sample_rate_option()
+    history: int | Sequence[int] = option(
+        range(1, 9), Numbers(Number(1, 32, whole=True)), "The values of p, the previous rows used."
+    )
+    heads: str | Sequence[str | tuple[int, int]] | None = option(
+        None,
+        Names(),
+        "Those to study in full, as layer.head or (layer, head), counted from 0. By default the "
+        "three whose history gains most over majority, copying and position.",
+    )
+    screen: bool = option(
+        True, Flag(), "Give all other heads a short study. Turning this off needs `heads`."
+    )
+    best: int | None = option(
+        None,
+        Number(FEWEST_UTTERANCES, 10**9, whole=True),
+        "Keep this many of the best-recognised utterances.",
+    )
+    decode: bool = option(
+        False, Flag(), "Follow the model's own output even where there is a transcript."
+    )
+    alignments: StrPath | None = options.alignments_option()
+    dictionary: StrPath | None = options.dictionary_option()
+    cells: int = option(
+        200_000,
+        Number(1000, 10_000_000, whole=True),
+        "The most cells to train a forest on, and to test it on.",
+    )
+    as_published: bool = option(
+        False, Flag(), "Use the paper's whole rows, padding and shuffled split."
+    )
+    seed: int = options.seed_option("the split, the cells and the trees")
+    device: str | torch.device | None = options.device_option()
+    progress: bool = options.progress_option()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.history:
+            raise EarspanError("history needs at least one value of p.")
+        if not (self.screen or self.heads):
+            raise EarspanError("Without the screen, name the heads to study.")

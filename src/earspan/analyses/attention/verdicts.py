@@ -1,0 +1,77 @@
+"""What one head's intervals say of the paper's claims."""
+
+import pandas as pd
+
+from earspan.results.result import percent
+from earspan.stats.ratios import Estimate
+
+PAPER_STEPS = 4
+MARGIN = 0.0025  # of accuracy: a gain under a quarter of a point does not matter
+STATES_NEED = (100, 100_000)  # utterances and cells: with fewer they lose for want of data
+CLAIMS = {
+    "history": "Attention follows its own history more than the model's states",
+    "steps": "The last four steps matter, and earlier ones do not",
+    "decay": "Influence decays with lag",
+}
+HOLDS, FAILS, OPEN, UNTESTED = "holds", "does not hold", "undecided", "not tested"
+
+
+class Contrasts:
+    """One head's paired differences in accuracy."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        rows = table[["first", "second", "difference", "low", "high"]].itertuples(index=False)
+        self.between = {(first, second): Estimate(*ends) for first, second, *ends in rows}
+        self.history = sorted({int(name[2:]) for name in table["first"] if name[:2] == "p="})
+
+    def gain(self, steps: int, over: int | str) -> Estimate:
+        other = over if isinstance(over, str) else f"p={over}"
+        return self.between.get((f"p={steps}", other), Estimate(*[float("nan")] * 3))
+
+    def steps_that_matter(self) -> int:
+        """The greatest p that surely gains on the one before it, or on the majority."""
+        befores: list[int | str] = ["majority", *self.history]
+        steps = zip(self.history, befores, strict=False)
+        return max((p for p, before in steps if self.gain(p, before).low > MARGIN), default=0)
+
+    def verdicts(self, utterances: int, cells: int) -> dict[str, tuple[str, str]]:
+        """For each claim, the verdict and its evidence in points of accuracy."""
+        enough = utterances >= STATES_NEED[0] and cells >= STATES_NEED[1]
+        return {"history": self._history(enough), "steps": self._steps(), "decay": self._decay()}
+
+    def _history(self, enough: bool) -> tuple[str, str]:
+        longest = self.history[-1]
+        if (f"p={longest}", "states") not in self.between:
+            return UNTESTED, "there are no states"
+        gain = self.gain(longest, "states")
+        evidence = f"p = {longest} over the states: {percent(*gain, '+')}"
+        if gain.low > 0 and not enough:
+            return OPEN, f"{evidence}; the states need more utterances or cells"
+        return _verdict(holds=gain.low > 0, fails=gain.high < 0), evidence
+
+    def _steps(self) -> tuple[str, str]:
+        longest = self.history[-1]
+        if not {PAPER_STEPS - 1, PAPER_STEPS} <= set(self.history[:-1]):
+            return UNTESTED, "it needs p = 3, 4 and a greater one"
+        fourth, later = self.gain(PAPER_STEPS, PAPER_STEPS - 1), self.gain(longest, PAPER_STEPS)
+        verdict = _verdict(
+            holds=fourth.low > MARGIN > later.high, fails=fourth.high < MARGIN or later.low > MARGIN
+        )
+        return verdict, (
+            f"p = 4 over 3: {percent(*fourth, '+')}; p = {longest} over 4: {percent(*later, '+')}"
+        )
+
+    def _decay(self) -> tuple[str, str]:
+        longest = self.history[-1]
+        if longest < 2:
+            return UNTESTED, "it needs two lags"
+        fall = self.between["lag 1", f"lag {longest}"]
+        falls = {lag: self.between[f"lag {lag - 1}", f"lag {lag}"] for lag in range(2, longest + 1)}
+        rises = [str(lag) for lag, each in falls.items() if each.high < -MARGIN]
+        verdict = _verdict(holds=fall.low > MARGIN, fails=bool(rises) or fall.high < MARGIN)
+        evidence = f"lag 1 over lag {longest}, less the control: {percent(*fall, '+')}"
+        return verdict, evidence + (f"; it rises at lag {', '.join(rises)}" if rises else "")
+
+
+def _verdict(*, holds: bool, fails: bool) -> str:
+    return FAILS if fails else HOLDS if holds else OPEN

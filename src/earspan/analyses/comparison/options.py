@@ -1,0 +1,31 @@
+"""The options of `compare` and `earspan compare`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+from earspan.analyses.windows.options import THRESHOLD
+from earspan.options import (
+    Flag,
+    Options,
+    Values,
+    argument,
+    option,
+)
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True)
+class ComparisonOptions(Options):
+    runs: Mapping[str, Any] = argument(
+        Values(), "Results by name: of `measure_windows`, or of `fit_recordings` and `fit_windows`."
+    )
+    _: KW_ONLY
+    threshold: float | None = option(None, THRESHOLD, "Bring all runs to this threshold.")
+    by_position: bool = option(
+        False, Flag(), "Match layers by position, as is done anyway if no name is in all runs."
+    )

@@ -1,0 +1,59 @@
+"""`measure_windows`: the whole measurement in one call."""
+
+import math
+import time
+from contextlib import closing
+from dataclasses import replace
+
+from earspan.analyses.windows.engine import Engine
+from earspan.analyses.windows.experiment import prepare
+from earspan.analyses.windows.options import WindowsOptions
+from earspan.analyses.windows.record import build_result
+from earspan.analyses.windows.responses import Recorder
+from earspan.analyses.windows.result import WindowsResult
+from earspan.analyses.windows.sources import Source
+from earspan.analyses.windows.unfinished import UnfinishedRun
+from earspan.errors import as_tuple
+from earspan.inputs.corpus.corpus import load_corpus
+from earspan.models.layers import survey
+from earspan.models.model import Stopwatch, check_model
+from earspan.options import function_of
+from earspan.progress import progress_bar
+from earspan.results.storage import as_path
+from earspan.runtime.devices import choose_device, memory_reused
+from earspan.runtime.processes import Processes
+
+
+@function_of(WindowsOptions)
+def measure_windows(options: WindowsOptions) -> WindowsResult:
+    """Measure how long a stretch of sound each unit of `model` integrates.
+
+    Segments of `audio` are played in two random orders. A unit's window is the segment duration
+    at which its responses in the two reach a correlation of `threshold`. Times are in seconds.
+    """
+    began = time.monotonic()
+    check_model(options.model)
+    model = replace(options.model, stopwatch=Stopwatch())
+    corpus = load_corpus(
+        options.audio, alignments=options.alignments, sample_rate=options.sample_rate
+    )
+    device = choose_device(model, options.device)
+    processes = Processes.join(device) if options.distributed else Processes()
+    first = processes.rank == 0
+    deadline = math.inf if options.max_seconds is None else began + options.max_seconds
+
+    with model.evaluating(device):
+        found = survey(model, device, options.block)
+        recorder = Recorder(model, found.select(as_tuple(options.layers)), device)
+        source = Source(corpus, model.sample_rate, options)
+        shown = options.progress and first
+        with closing(source.pool), progress_bar("Measuring", show=shown) as report:
+            experiment = prepare(found, recorder, source, options)
+            saved = None
+            if options.checkpoint and first:
+                saved = UnfinishedRun(as_path(options.checkpoint), experiment)
+            engine = Engine(experiment, processes, saved, report)
+            with memory_reused():
+                peaks = engine.run(deadline)
+            result = build_result(engine, peaks, corpus.name, began)
+    return result.announced() if first else result

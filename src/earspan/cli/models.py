@@ -1,0 +1,44 @@
+"""The commands for a first look at a model."""
+
+from pathlib import Path
+
+import earspan
+from earspan.cli import arguments
+from earspan.cli.analyses import attention
+from earspan.cli.output import check_folder, print_table
+from earspan.cli.windows import windows
+
+DEMO_MODEL = "openai/whisper-tiny"
+
+
+def layers(model: arguments.ModelSource) -> None:
+    """List the layers that fire and can be recorded."""
+    table = earspan.list_layers(earspan.load_model(model))
+    table["frame_ms"] = table.frame_ms.map("{:.4g}".format)
+    table["default"] = table.default.map({True: "yes", False: ""})
+    print_table(table)
+
+
+def demo(out: arguments.Out = Path("earspan-demo"), overwrite: arguments.Overwrite = False) -> None:
+    """Study whisper-tiny's windows and attention on the synthetic speech in the package."""
+    speech = [Path(earspan.__file__).parent / "demo" / "synthetic-speech"]
+    check_folder("attention", out / "attention", overwrite=overwrite)
+    durations = (0.02, 0.04, 0.08, 0.16, 0.28, 0.48, 0.84)
+    windows(
+        DEMO_MODEL,
+        out,
+        overwrite=overwrite,
+        audio=speech,
+        durations=durations,
+        segments=300,
+        stretch=1.5,
+    )
+    print()
+    attention(
+        DEMO_MODEL,
+        out / "attention",
+        overwrite=overwrite,
+        audio=speech,
+        heads=["2.2"],
+        cells=10_000,
+    )

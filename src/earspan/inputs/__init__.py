@@ -1,0 +1,1 @@
+"""What users bring: audio, corpora and arrays."""

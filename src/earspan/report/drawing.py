@@ -1,0 +1,161 @@
+"""The look and the parts that all figures share."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from numpy.typing import NDArray
+
+from earspan.stats.ranks import median
+
+Values = NDArray[np.float64]
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito
+STYLE: Any = {
+    "text.parse_math": False,  # a layer's name is text, even with a $ in it
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+    "legend.frameon": False,
+}
+
+
+class _Shown(Figure):
+    """Jupyter draws a plain figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def new_figure(height: float) -> Figure:
+    return _Shown((9, height), layout="constrained")
+
+
+def shades(count: int) -> list[Any]:
+    """Colours in order, as for layers."""
+    return list(colormaps["viridis"](np.linspace(0, 0.92, count)))
+
+
+def palette(count: int) -> list[Any]:
+    """Colours that tell groups apart."""
+    return list(COLOURS[:count]) if count <= len(COLOURS) else shades(count)
+
+
+def violins(
+    axes: Axes,
+    layers: Sequence[str],
+    groups: Mapping[str, Mapping[str, Values]],
+    bounds: tuple[float, float] | None = None,
+) -> None:
+    """For each layer, a violin of each group's values there.
+
+    With `bounds` the axis is logarithmic, and the shares of -inf and inf are written at them.
+    """
+    colours = palette(len(groups))
+    for (name, group), colour in zip(groups.items(), colours, strict=True):
+        for layer, values in group.items():
+            sharing = [other for other in groups if layer in groups[other]]
+            width = 0.84 / len(sharing)
+            place = layers.index(layer) + (sharing.index(name) - (len(sharing) - 1) / 2) * width
+            _violin(axes, place, width, values[~np.isnan(values)], colour, bounds)
+    if len(groups) > 1:
+        patches = [Patch(color=colour, alpha=0.7) for colour in colours]
+        axes.legend(patches, list(groups), ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+    if bounds:
+        axes.set(yscale="log", ylim=(bounds[0] / 1.5, bounds[1] * 1.5))
+        plain_log_ticks(axes.yaxis)
+    label_columns(axes, layers)
+
+
+def label_columns(axes: Axes, names: Sequence[str]) -> None:
+    step = 1 + len(names) // 50
+    places = range(0, len(names), step)
+    axes.set_xticks(places, names[::step], rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_xlim(-0.6, max(len(names), 1) - 0.4)
+
+
+def with_interval(axes: Axes, places: Any, ends: Any, **style: Any) -> None:
+    """Points with error bars, from [place, (value, low, high)]."""
+    value, low, high = np.asarray(ends, float).T
+    bars = np.clip([value - low, high - value], 0, None)
+    axes.errorbar(np.asarray(places), value, bars, marker="o", ms=3.5, lw=1.2, **style)
+
+
+def scatters(
+    pairs: Mapping[str, tuple[Values, Values]], labels: tuple[str, str], factor: float = 1
+) -> Figure:
+    """Each unit's window in one condition against another, by layer and then all together.
+
+    The dashed lines are at 1 and at `factor`.
+    """
+    names = list(pairs)
+    shown = [names[i] for i in np.unique(np.linspace(0, len(names) - 1, 7).round().astype(int))]
+    panels = {name: [name] for name in shown} | ({"All layers": names} if names[1:] else {})
+    rows = -(-len(panels) // 4)
+    figure = new_figure(0.4 + 2.3 * rows)
+    grid = figure.subplots(rows, 4, sharex=True, sharey=True, squeeze=False).ravel()
+    colours = dict(zip(names, shades(len(names)), strict=True))
+    every = np.concatenate([values for pair in pairs.values() for values in pair])
+    finite = every[np.isfinite(every)]
+    ends = np.array([finite.min() / 1.2, finite.max() * 1.2] if len(finite) else [10, 1000])
+    for axes, (title, members) in zip(grid, panels.items(), strict=False):
+        for name in members:
+            axes.plot(*pairs[name], ".", ms=2.5, mew=0, color=colours[name], rasterized=True)
+        axes.plot(ends, ends * factor, "--", color=COLOURS[1], lw=0.9)
+        axes.plot(ends, ends, "--", color="black", lw=0.9)
+        axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
+        axes.set_title(title, size=9)
+        axes.tick_params(labelbottom=True, labelsize=7)
+        for axis in (axes.xaxis, axes.yaxis):
+            plain_log_ticks(axis, (1, 3))
+    for unused in grid[len(panels) :]:
+        unused.set_visible(False)
+    figure.supxlabel(f"Window, {labels[0]} (ms)", size=9)
+    figure.supylabel(f"Window, {labels[1]} (ms)", size=9)
+    return figure
+
+
+def plain_log_ticks(axis: Axis, steps: tuple[int, ...] = (1, 2, 5)) -> None:
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _violin(
+    axes: Axes,
+    place: float,
+    width: float,
+    values: Values,
+    colour: Any,
+    bounds: tuple[float, float] | None,
+) -> None:
+    """The central 99% of the finite values, and the median of all."""
+    finite = values[np.isfinite(values)]
+    scaled = np.log(finite) if bounds else finite
+    if len(finite) >= 10 and np.ptp(scaled) > 1e-6:
+        lowest, highest = np.quantile(scaled, [0.005, 0.995])
+        levels = np.linspace(lowest, highest, 100)
+        bandwidth = scaled.std() * len(scaled) ** -0.2
+        density = np.exp(-(((levels[:, None] - scaled) / bandwidth) ** 2) / 2).sum(1)
+        half = density / density.max() * width / 2
+        heights = np.exp(levels) if bounds else levels
+        axes.fill_betweenx(heights, place - half, place + half, color=colour, alpha=0.7, lw=0)
+    else:
+        points = np.unique(finite)[:10]
+        axes.plot(np.full(len(points), place), points, ".", color=colour)
+    if np.isfinite(middle := median(values)):
+        axes.hlines(middle, place - width / 2.2, place + width / 2.2, color="black", lw=1.3)
+    for bound, side, mark in zip(bounds or (), (-np.inf, np.inf), ("▼\n{}", "{}\n▲"), strict=False):
+        if (share := np.sum(values == side) / max(len(values), 1)) >= 0.01:
+            align = "top" if side < 0 else "bottom"
+            text = mark.format(f"{share:.0%}")
+            axes.text(place, bound, text, ha="center", va=align, size=5.5, color=colour)

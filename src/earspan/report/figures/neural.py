@@ -1,0 +1,67 @@
+"""Figures of fitted windows."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from earspan.analyses.neural.result import WidthsResult
+from earspan.report.drawing import COLOURS, STYLE, new_figure, violins
+from earspan.results.result import number
+
+
+@rc_context(STYLE)
+def plot(result: WidthsResult) -> Figure:
+    return draw_widths({"": result.ranked()}, result.bounds)
+
+
+@rc_context(STYLE)
+def plot_fits(result: WidthsResult, rows: Sequence[int] | None = None) -> Figure:
+    """Data against fit for these rows of the table, or for four from short to long windows."""
+    table = result.to_dataframe()
+    if rows is None:
+        kept = table.loc[result.dataset.curve.values].sort_values("width_ms")
+        kept = kept[kept.status == "ok"] if (kept.status == "ok").any() else kept
+        rows = kept.index[
+            np.unique((np.array([0.1, 0.4, 0.7, 0.95]) * len(kept)).astype(int))
+        ].tolist()
+    durations = np.unique(result.dataset.duration)
+    durations = durations[np.unique(np.linspace(0, len(durations) - 1, 7).round().astype(int))]
+    figure = new_figure(0.9 + 1.35 * len(rows))
+    grid = figure.subplots(len(rows), len(durations), sharex="col", sharey="row", squeeze=False)
+    for panels, row in zip(grid, rows, strict=True):
+        curves = result.curves(row)
+        for axes, duration in zip(panels, durations, strict=True):
+            part = curves.isel(point=curves.duration.values == duration)
+            axes.axvspan(0, duration, color="0.92", lw=0)
+            axes.plot(part.lag, part.noise_ceiling, color="0.55", lw=0.6, label="noise ceiling")
+            axes.plot(part.lag, part.correlation, color=COLOURS[0], lw=0.8, label="data")
+            axes.plot(part.lag, part.fit, color=COLOURS[1], lw=1.1, label="fit")
+            axes.tick_params(labelsize=7)
+        width = number(table.width_ms[row], ".0f")
+        panels[0].set_ylabel(f"{table.group[row]}\n{table.name[row]}: {width} ms", size=8)
+    for axes, duration in zip(grid[0], durations, strict=True):
+        axes.set_title(f"{1000 * duration:.0f} ms", size=9)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.supxlabel("Lag from segment onset (s)", size=9)
+    figure.supylabel("Cross-context correlation", size=9)
+    return figure
+
+
+def draw_widths(runs: Mapping[str, pd.DataFrame], ends: tuple[float, float]) -> Figure:
+    """Each run's groups in turn along the axis. Runs that name a group alike share its place."""
+    figure = new_figure(6)
+    groups = list(dict.fromkeys(group for table in runs.values() for group in table.group))
+    panels = [("width_ms", "Width (ms)", ends), ("center_ms", "Centre, in the past (ms)", None)]
+    for axes, (column, label, bounds) in zip(figure.subplots(2, sharex=True), panels, strict=True):
+        values = {
+            run: {str(group): rows[column].to_numpy() for group, rows in table.groupby("group")}
+            for run, table in runs.items()
+        }
+        violins(axes, groups, values, bounds)
+        axes.set_ylabel(label)
+    if legend := figure.axes[1].get_legend():
+        legend.remove()
+    return figure

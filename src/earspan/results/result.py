@@ -1,0 +1,165 @@
+"""What every result can do: give tables, print, plot and save."""
+
+import json
+import platform
+import warnings
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from html import escape
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from earspan.errors import EarspanError, EarspanWarning
+from earspan.registry import ANALYSES, load
+from earspan.results.storage import StrPath, as_path, atomic, check_writable, write_table
+from earspan.version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT_VERSION = 1
+LIBRARIES = ("torch", "transformers", "numpy", "scipy", "soundfile", "soxr", "xarray", "jiwer")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(ABC):
+    """Every result has `to_dataframe()`, `summary()`, `plot()` and `dataset`, and these."""
+
+    dataset: xr.Dataset
+
+    kind: ClassVar[str]
+    """Names the result in its file, and in the registry."""
+    rows_file: ClassVar[str]
+    """The CSV file of `to_dataframe`."""
+    more_tables: ClassVar[tuple[str, ...]] = ("summary",)
+    """The methods whose tables are saved too, under their names."""
+
+    @classmethod
+    def header(cls, notes: list[str]) -> dict[str, Any]:
+        """The attributes that every dataset has."""
+        versions = {"earspan": __version__, "python": platform.python_version()}
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": cls.kind,
+            "notes": json.dumps(notes),
+            "versions": json.dumps(versions | {name: version(name) for name in LIBRARIES}),
+        }
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, notes: list[str], facts: dict[str, Any], **others: pd.DataFrame
+    ) -> Self:
+        """A result that is made of tables. Each of `others` has a dimension of its own."""
+        columns = {
+            f"{_prefix(dimension)}{name}": (_rows(dimension), np.array(column.tolist()))
+            for dimension, each in ({"row": table} | others).items()
+            for name, column in each.items()
+        }
+        return cls(xr.Dataset(columns, attrs=cls.header(notes) | facts))
+
+    @classmethod
+    def opened(cls, dataset: xr.Dataset) -> "Result":
+        """The result in a saved dataset, with whatever an earlier version did not store."""
+        return cls(dataset)
+
+    def table(self, dimension: str = "row") -> pd.DataFrame:
+        """One of the tables that were given to `of`."""
+        return pd.DataFrame(
+            {
+                str(name).removeprefix(_prefix(dimension)): column.values
+                for name, column in self.dataset.items()
+                if column.dims == (_rows(dimension),)
+            }
+        )
+
+    @classmethod
+    def check_folder(cls, folder: StrPath, *, overwrite: bool) -> list[Path]:
+        """What `save` writes, once it is sure that it may."""
+        names = ["result.nc", cls.rows_file, *(f"{name}.csv" for name in cls.more_tables)]
+        files = [as_path(folder) / name for name in names]
+        with suppress(OSError, ValueError), xr.open_dataset(files[0], engine="h5netcdf") as held:
+            if (kind := held.attrs.get("kind", cls.kind)) != cls.kind:
+                raise EarspanError(f"{folder} holds a {kind} result. Choose another folder.")
+        check_writable(files, overwrite=overwrite)
+        return files
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before relying on the numbers."""
+        return list(json.loads(self.dataset.attrs["notes"]))
+
+    @abstractmethod
+    def to_dataframe(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def summary(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def finding(self) -> str:
+        """What was found, in a sentence or two."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A sentence on what was measured."""
+
+    @abstractmethod
+    def readable_tables(self) -> list[pd.DataFrame]:
+        """The summary as text, for the terminal and the report."""
+
+    def plot(self) -> "Figure":
+        """The main figure, in matplotlib."""
+        return load(ANALYSES[self.kind].figures).plot(self)
+
+    def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
+        """Write `result.nc` and the tables, whole or not at all."""
+        with atomic(*self.check_folder(folder, overwrite=overwrite)) as (data, *drafts):
+            # In memory first, because HDF5 can take the process down when a disk fills under it.
+            data.write_bytes(self.dataset.to_netcdf(engine="h5netcdf"))
+            for method, draft in zip(["to_dataframe", *self.more_tables], drafts, strict=True):
+                write_table(getattr(self, method)(), draft)
+
+    def announced(self) -> Self:
+        """Warn the caller of the public function with each note."""
+        for note in self.notes:
+            warnings.warn(note, EarspanWarning, stacklevel=4)
+        return self
+
+    def __repr__(self) -> str:
+        tables = [table.to_string(index=False) for table in self.readable_tables()]
+        return "\n\n".join([self.describe(), *tables, self.finding(), *self.notes])
+
+    def _repr_html_(self) -> str:
+        tables = [table.to_html(index=False) for table in self.readable_tables()]
+        notes = [f"<p><i>{escape(note)}</i></p>" for note in self.notes]
+        opening = f"<p><b>{escape(self.finding())}</b></p><p>{escape(self.describe())}</p>"
+        return "".join([opening, *tables, *notes])
+
+
+def _rows(dimension: str) -> str:
+    return f"{_prefix(dimension)}row"
+
+
+def _prefix(dimension: str) -> str:
+    return "" if dimension == "row" else f"{dimension}_"
+
+
+def number(value: float, form: str, prefix: str = "") -> str:
+    """For a readable table: a dash where there is no value."""
+    return "-" if pd.isna(value) else f"{prefix}{value:{form}}"
+
+
+def percent(value: float, low: float, high: float, sign: str = "") -> str:
+    """A fraction with its interval, in percent."""
+    middle, *ends = (number(100 * each, f"{sign}z.1f") for each in (value, low, high))
+    return middle if pd.isna(low) else f"{middle} ({ends[0]} to {ends[1]})"
+
+
+def milliseconds(value: float, bounds: tuple[float, float]) -> str:
+    outside = {-np.inf: f"<{bounds[0]:.0f}", np.inf: f">{bounds[1]:.0f}"}
+    return outside.get(value) or number(value, ".0f")

@@ -1,0 +1,1 @@
+"""Running a model: the one runner and probe that every analysis uses."""

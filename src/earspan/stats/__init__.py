@@ -1,0 +1,1 @@
+"""All inference, as functions of arrays."""
