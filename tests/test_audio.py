@@ -18,7 +18,9 @@ from earspan.inputs.audio.recordings import find_recordings
 def pool_of(audio, sample_rate=None, *, rate=16_000, limit=1e9, normalize=True):
     recordings, skipped = find_recordings(audio, sample_rate)
     assert not skipped
-    return Pool(recordings, choose_pieces(recordings, limit, 0), rate=rate, normalize=normalize)
+    return Pool(
+        recordings, choose_pieces(recordings, limit, 0), sample_rate=rate, normalize=normalize
+    )
 
 
 @pytest.mark.parametrize(

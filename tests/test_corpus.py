@@ -220,7 +220,7 @@ def test_words_are_chosen_by_the_papers_thresholds(spoken):
 @pytest.mark.parametrize(("slots", "excerpt"), [(False, None), (True, None), (True, 0)])
 def test_each_word_is_at_the_centre_of_one_segment(slots, excerpt):
     clock = find_recordings(np.arange(500_000.0), RATE)[0]  # each sample tells its own time
-    pool = Pool(clock, choose_pieces(clock, 1e9, 0), rate=RATE, normalize=False)
+    pool = Pool(clock, choose_pieces(clock, 1e9, 0), sample_rate=RATE, normalize=False)
     words = pool.locate([(0, 10 + 0.5 * index) for index in range(144)], 3000)
     design = Design(RATE, 20, 16_000, 20, 51, slots, excerpt)
     heard = []

@@ -19,10 +19,10 @@ from earspan.inputs.audio.recordings import find_recordings
 from earspan.inputs.audio.splicing import join
 
 NOISE = find_recordings(white_noise(), RATE)[0]
-POOL = Pool(NOISE, choose_pieces(NOISE, 1e9, 0), rate=RATE)
+POOL = Pool(NOISE, choose_pieces(NOISE, 1e9, 0), sample_rate=RATE)
 designs = st.builds(
     Design,
-    rate=st.just(RATE),
+    sample_rate=st.just(RATE),
     tick=st.sampled_from([10, 13, 20]),
     block=st.just(5200),
     crossfade=st.sampled_from([0, 5, 10]),

@@ -11,8 +11,9 @@ import torch
 import transformers
 from torch import Tensor
 
+from earspan.errors import UnusableError
 from earspan.models.capture import Capture
-from earspan.models.recogniser import Attention, Ctc, Recogniser, UnusableError
+from earspan.models.recogniser import Attention, Ctc, Recogniser
 
 
 @dataclass(frozen=True)

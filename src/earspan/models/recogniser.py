@@ -7,10 +7,6 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 
-class UnusableError(Exception):
-    """One utterance does not suit the model. The message says why."""
-
-
 class Attention(NamedTuple):
     """One layer's attention to one utterance, without padding or prompt."""
 

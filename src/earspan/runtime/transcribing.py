@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import torch
 
-from earspan.errors import EarspanError
-from earspan.inputs.audio.recordings import Recording
+from earspan.errors import EarspanError, UnusableError
+from earspan.inputs.audio.recordings import Recording, Samples
 from earspan.inputs.audio.stretching import stretched
 from earspan.models.model import Model
 from earspan.models.recogniser import Recogniser
@@ -35,21 +35,21 @@ def transcribe(
     for first in range(0, len(order), BATCH):
         batch = {}
         for key in order[first : first + BATCH]:
-            samples = utterance(recordings[key], model)
-            if isinstance(samples, str):
-                skipped[recordings[key].name] = samples
+            try:
+                samples = utterance(recordings[key], model)
+            except UnusableError as error:
+                skipped[recordings[key].name] = str(error)
             else:
-                changed = stretched(samples.numpy(), model.sample_rate, stretch)
+                changed = stretched(samples, model.sample_rate, stretch)
                 batch[key] = torch.from_numpy(changed).to(device)
         if batch:
             yield from zip(batch, recogniser_of(model).transcribe([*batch.values()]), strict=True)
 
 
-def utterance(recording: Recording, model: Model) -> torch.Tensor | str:
-    """A whole recording at the model's rate, or why it cannot be used."""
+def utterance(recording: Recording, model: Model) -> Samples:
+    """A whole recording at the model's sample rate. Raises `UnusableError` with the reason."""
     if recording.seconds > LONGEST_SECONDS and not model.block:
-        return f"longer than {LONGEST_SECONDS} s: cut it into utterances"
+        raise UnusableError(f"longer than {LONGEST_SECONDS} s: cut it into utterances")
     if recording.seconds < SHORTEST_SECONDS:
-        return f"shorter than {SHORTEST_SECONDS} s"
-    samples = recording.decode(model.sample_rate)
-    return samples if isinstance(samples, str) else torch.from_numpy(samples)
+        raise UnusableError(f"shorter than {SHORTEST_SECONDS} s")
+    return recording.decode(model.sample_rate)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from earspan.errors import UnusableError
 from earspan.inputs.audio.recordings import Recording
 from earspan.inputs.corpus.references import References
 from earspan.models.architectures.blueprint import SAMPLE_RATE, Blueprint
@@ -50,9 +51,10 @@ class Utterances:
         epoch, indices = key
         audio, labels, skipped = [], [], {}
         for index in indices:
-            samples = self.recordings[index].decode(SAMPLE_RATE)
-            if isinstance(samples, str):
-                skipped[self.recordings[index].name] = samples
+            try:
+                samples = self.recordings[index].decode(SAMPLE_RATE)
+            except UnusableError as error:
+                skipped[self.recordings[index].name] = str(error)
                 continue
             rng = np.random.default_rng([self.seed, epoch, index + 1])
             audio.append(torch.tensor(augmented(samples, SAMPLE_RATE, self.preset.augment, rng)))

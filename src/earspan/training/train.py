@@ -5,11 +5,12 @@ import os
 import warnings
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from earspan.errors import EarspanError, EarspanWarning, check_choice, extra
+from earspan.errors import EarspanError, EarspanWarning, UnusableError, check_choice, extra
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.inputs.corpus.references import check_phone_options, references
 from earspan.models import checkpoints
@@ -105,8 +106,9 @@ def _configuration(name: str, utterances: Utterances) -> dict[str, Any]:
     lengths = [recording.length for recording in utterances.recordings]
     corpus = zlib.crc32(json.dumps([lengths, utterances.labels]).encode())
     for recording in utterances.recordings[:: len(lengths) // 50 + 1]:
-        samples = recording.decode(recording.rate, 0, recording.rate)
-        corpus = zlib.crc32(b"" if isinstance(samples, str) else samples.data, corpus)
+        with suppress(UnusableError):
+            first_second = recording.decode(recording.sample_rate, 0, recording.sample_rate)
+            corpus = zlib.crc32(first_second.data, corpus)
     training = {"preset": name, **settings, "seed": int(utterances.seed), "corpus": corpus}
     return checkpoints.configuration_of(utterances.preset.blueprint, training)
 

@@ -8,14 +8,14 @@ import torch
 
 from earspan.analyses.attention.maps import Maps
 from earspan.analyses.attention.options import FEWEST_UTTERANCES
-from earspan.errors import EarspanError
+from earspan.errors import EarspanError, UnusableError
 from earspan.inputs.audio.pool import Piece, cut
 from earspan.inputs.corpus.corpus import Corpus
 from earspan.inputs.corpus.references import References, references
 from earspan.inputs.corpus.scoring import errors
 from earspan.models.capture import self_attention
 from earspan.models.model import Model
-from earspan.models.recogniser import Attention, UnusableError
+from earspan.models.recogniser import Attention
 from earspan.progress import progress_bar
 from earspan.results.storage import StrPath
 from earspan.runtime.kernels import running
@@ -78,8 +78,6 @@ class Listener:
     def _hear(self, part: Piece, text: str | None, longest: float) -> list[Attention]:
         model, rate = self.model, self.model.sample_rate
         samples = self.corpus.recordings[part.recording].decode(rate, part.start, part.stop)
-        if isinstance(samples, str):
-            raise UnusableError(samples)
         if len(samples) < SHORTEST_SECONDS * rate:
             raise UnusableError(f"shorter than {SHORTEST_SECONDS} s")
         audio = torch.from_numpy(samples[: round(longest * rate)]).to(self.device)

@@ -33,11 +33,13 @@ def write_stimuli(options: StimulusOptions) -> Path:
     check_writable([*files, *earlier], overwrite=options.overwrite)
 
     corpus = load_corpus(options.audio, sample_rate=options.sample_rate)
-    rates = Counter(recording.rate for recording in corpus.recordings)
+    rates = Counter(recording.sample_rate for recording in corpus.recordings)
     rate = int(options.sample_rate or max(rates, key=rates.__getitem__, default=16_000))
     ramp, rng, tables = round(options.crossfade * rate), np.random.default_rng(options.seed), []
     pool = Pool(
-        corpus.recordings, choose_pieces(corpus.recordings, POOL_SECONDS, options.seed), rate=rate
+        corpus.recordings,
+        choose_pieces(corpus.recordings, POOL_SECONDS, options.seed),
+        sample_rate=rate,
     )
     with closing(pool):
         notes, designs = corpus.left_out(pool.skipped), []
@@ -77,8 +79,9 @@ def _apart(
     fits, spare = np.divmod((pool.lengths - ramp - 1).clip(min=0), length)
     if fits.sum() < count:
         problem = (
-            f"Too little audio: a sequence needs {count} excerpts of {length / pool.rate:.3g} s, "
-            f"and the recordings hold {fits.sum()}. Give more or longer ones, or fewer seconds."
+            f"Too little audio: a sequence needs {count} excerpts of "
+            f"{length / pool.sample_rate:.3g} s, and the recordings hold {fits.sum()}. Give "
+            "more or longer ones, or fewer seconds."
         )
         raise EarspanError(" ".join([problem, *notes]))
     firsts = pool.starts + rng.integers(spare + 1) + (length + ramp) // 2
@@ -93,6 +96,9 @@ def _sources(corpus: Corpus, pool: Pool, onsets: Places) -> pd.DataFrame:
         onsets, pool.starts.searchsorted(onsets, side="right") - 1, strict=True
     ):
         number, start, _ = pool.pieces[index]
-        seconds = start / corpus.recordings[number].rate + (onset - pool.starts[index]) / pool.rate
+        seconds = (
+            start / corpus.recordings[number].sample_rate
+            + (onset - pool.starts[index]) / pool.sample_rate
+        )
         rows.append((corpus.relative_path(number).as_posix(), seconds))
     return pd.DataFrame(rows, columns=["source", "source_onset"])

@@ -62,7 +62,9 @@ class Changes:
             band = recorder.band_of(name)
             for side, sign, first in zip(SIDES, (-1, 1), (-reach, 0), strict=True):
                 indices = range(first * band.frames, (first + reach + 1) * band.frames)
-                seconds = recorder.stamps(band, indices) - self.cutter.stamp(0) / self.pool.rate
+                seconds = (
+                    recorder.stamps(band, indices) - self.cutter.stamp(0) / self.pool.sample_rate
+                )
                 context = (1000 * sign * seconds).round(6) + 0.0
                 each = torch.cat(squares[name, side]).cpu().numpy().T
                 order = [index for index in context.argsort() if context[index] >= 0]
@@ -71,7 +73,9 @@ class Changes:
 
     def together(self, look_ahead_ms: float, history_ms: float) -> Estimate:
         """The change in the output when both sides are cut."""
-        ahead, back = (round(ms * self.pool.rate / 1000) for ms in (look_ahead_ms, history_ms))
+        ahead, back = (
+            round(ms * self.pool.sample_rate / 1000) for ms in (look_ahead_ms, history_ms)
+        )
         squares = []
         for (audio, at), uncut in zip(self._rounds(), self._uncut, strict=True):
             cut = self.cutter.stamp(at)

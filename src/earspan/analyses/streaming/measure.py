@@ -2,7 +2,7 @@
 
 import json
 import math
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from earspan.analyses.streaming.options import SHORTEST_EXCERPT, CuttingOptions
 from earspan.analyses.streaming.probe import probe
 from earspan.analyses.streaming.result import HOPELESS, SIDES, ContextResult, least
 from earspan.analyses.windows.responses import Recorder
-from earspan.errors import EarspanError, as_tuple, check_choice, check_number
+from earspan.errors import EarspanError, UnusableError, as_tuple, check_choice, check_number
 from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.corpus import Corpus, load_corpus
@@ -47,7 +47,7 @@ def measure_context(options: CuttingOptions) -> ContextResult:
     )
     pieces = choose_pieces(corpus.recordings, POOL_SECONDS, options.seed)
     pool, rng = (
-        Pool(corpus.recordings, pieces, rate=model.sample_rate),
+        Pool(corpus.recordings, pieces, sample_rate=model.sample_rate),
         np.random.default_rng(options.seed),
     )
 
@@ -66,7 +66,7 @@ def measure_context(options: CuttingOptions) -> ContextResult:
                 "The past was replaced by silence, so that positions stay as they are. That "
                 "enters what the model takes from its whole input, so histories may be too long."
             )
-        ticks = int(seconds * pool.rate) // recorder.tick
+        ticks = int(seconds * pool.sample_rate) // recorder.tick
         centres = pool.draw(rng, options.excerpts, ticks * recorder.tick)
         changes = Changes(Cutter(recorder, drops), pool, centres, ticks)
         if recorder.uncovered > (0.5 - SPREAD - REACH) * ticks:
@@ -82,12 +82,12 @@ def measure_context(options: CuttingOptions) -> ContextResult:
             if spoken:
                 labels = Recorder(model, found.select([recogniser.ctc.layer]), chosen)
                 labels.uncovered = math.ceil(recorder.uncovered * recorder.tick / labels.tick)
-                size = max(round(chunk * pool.rate / labels.tick), 1)
+                size = max(round(chunk * pool.sample_rate / labels.tick), 1)
                 chunks = Chunks(Cutter(labels, drops), recogniser.ctc.spell, spoken, size)
                 amounts = sorted({1000.0 * each for each in options.contexts})
                 with progress_bar("Decoding", show=options.progress) as report:
                     decoding = chunks.search(amounts, options.wer_tolerance, report)
-                words, chunk = chunks.table(), size * labels.tick / pool.rate
+                words, chunk = chunks.table(), size * labels.tick / pool.sample_rate
                 if words.wer.iloc[-1] >= HOPELESS:
                     decoding = (math.nan, math.nan)
             else:
@@ -119,16 +119,16 @@ def _excerpt(
     pool: Pool, asked: float | None, count: int, block: float | None, notes: list[str]
 ) -> float:
     """A length of which there are many, or the excerpts would all be the same few."""
-    most = pool.longest(FEWEST_EXCERPTS) / pool.rate if pool.seconds else 0
+    most = pool.longest(FEWEST_EXCERPTS) / pool.sample_rate if pool.seconds else 0
     if most < (asked or SHORTEST_EXCERPT):
         problem = (
             f"Too little audio: it holds {FEWEST_EXCERPTS} unbroken excerpts only of up to "
             f"{most:.3g} s, not of {asked or SHORTEST_EXCERPT:g} s."
         )
         raise EarspanError(" ".join([problem, *notes]))
-    common = max(pool.longest(count // 2) / pool.rate, EXCERPT_SECONDS / 2)
+    common = max(pool.longest(count // 2) / pool.sample_rate, EXCERPT_SECONDS / 2)
     seconds = asked or min(EXCERPT_SECONDS, block or math.inf, most, common)
-    if (apart := pool.capacity(int(seconds * pool.rate))) < count // 2:
+    if (apart := pool.capacity(int(seconds * pool.sample_rate))) < count // 2:
         notes.append(
             f"The audio holds only {apart} separate excerpts, so the intervals hold for it alone."
         )
@@ -166,9 +166,8 @@ def _utterances(
 ) -> list[tuple[Samples, str]]:
     said, chosen = references(corpus, phones=False).said, []
     for index in rng.permutation(list(said)).tolist():
-        samples = utterance(corpus.recordings[index], model)
-        if not isinstance(samples, str):
-            chosen.append((samples.numpy(), said[index]))
+        with suppress(UnusableError):
+            chosen.append((utterance(corpus.recordings[index], model), said[index]))
             seconds -= corpus.recordings[index].seconds
         if seconds <= 0:
             break

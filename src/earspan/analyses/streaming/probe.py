@@ -25,7 +25,7 @@ class Findings(NamedTuple):
 
 
 def probe(recorder: Recorder, pool: Pool, rng: np.random.Generator) -> Findings:
-    rate, tick, block = pool.rate, recorder.tick, recorder.model.block
+    rate, tick, block = pool.sample_rate, recorder.tick, recorder.model.block
     length = round(block * rate) if block else SECONDS * rate // tick * tick
     quarter, piece = length // tick // 4, PIECE_SECONDS * rate
     speech = np.resize(pool.read(pool.draw(rng, length // piece + 1, piece), piece), length)

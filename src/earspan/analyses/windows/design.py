@@ -28,7 +28,7 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    rate: int
+    sample_rate: int
     tick: int
     """Samples."""
     block: int
@@ -52,7 +52,7 @@ class Design:
 
     def natural_run(self, duration: int) -> tuple[int, int]:
         """The slots in one excerpt of natural speech: those scored, and those around its joins."""
-        gap = math.ceil(2 * JOIN_SECONDS * self.rate / self.tick / duration)
+        gap = math.ceil(2 * JOIN_SECONDS * self.sample_rate / self.tick / duration)
         return max((self.excerpt or 0) // duration - gap, 1), gap
 
     def source(self, duration: int) -> int:
@@ -86,7 +86,7 @@ class Design:
         if self.slots:
             size = SLOT_BLOCKS * len(self.scored_slots(duration))
         else:
-            most = max(FREE_ROUND_SECONDS * self.rate // (duration * self.tick), FEWEST_FREE)
+            most = max(FREE_ROUND_SECONDS * self.sample_rate // (duration * self.tick), FEWEST_FREE)
             size = max(math.ceil(more / math.ceil(more / most)), FEWEST_FREE)
             size = self.blocks(Round(duration, 0, size)) * len(self.kept) // duration
         rounds = []
@@ -97,7 +97,9 @@ class Design:
         return rounds
 
 
-def round_durations(seconds: Sequence[float], rate: int, tick: int, crossfade: int) -> list[int]:
+def round_durations(
+    seconds: Sequence[float], sample_rate: int, tick: int, crossfade: int
+) -> list[int]:
     """Durations as distinct whole numbers of ticks, none shorter than the crossfade."""
     shortest = max(math.ceil(crossfade / tick), 1)
-    return sorted({max(round(each * rate / tick), shortest) for each in seconds})
+    return sorted({max(round(each * sample_rate / tick), shortest) for each in seconds})

@@ -121,7 +121,7 @@ def probe(
     if worthwhile(recorder.model):
         _speed_up(baseline, bfloat16=bfloat16 and has_bfloat16(recorder.device))
 
-    span, ticks = baseline.span, pool.rate / recorder.tick
+    span, ticks = baseline.span, pool.sample_rate / recorder.tick
     # Two prime shifts, so that no periodic position code repeats after both.
     primes = [n for n in range(2, span // 2 + 2) if all(n % k for k in range(2, math.isqrt(n) + 1))]
     shifts = primes[-1], primes[len(primes) * 5 // 6]
@@ -173,8 +173,8 @@ def _speed_up(baseline: Baseline, *, bfloat16: bool) -> None:
 
 def _scrambled(pool: Pool, block: int, seed: int) -> Samples:
     """Two blocks of short segments in random order."""
-    crossfade = pool.rate // 50
-    length = min(pool.rate // 4, pool.longest(1) - crossfade)
+    crossfade = pool.sample_rate // 50
+    length = min(pool.sample_rate // 4, pool.longest(1) - crossfade)
     count = math.ceil(block / length)
     centres = pool.draw(np.random.default_rng(seed), 2 * count, length + crossfade)
     segments = pool.read(centres, length + crossfade).reshape(2, count, -1)

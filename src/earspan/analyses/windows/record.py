@@ -47,7 +47,7 @@ def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -
         dataset[f"correlation_{index}"] = (
             ("stretch", "duration", f"lag_{index}", f"unit_{index}"),
             curves[name],
-            {"layer": name, "frame_seconds": float(layers[name].hop / pool.rate)},
+            {"layer": name, "frame_seconds": float(layers[name].hop / pool.sample_rate)},
         )
     for index, totals in enumerate(engine.totals):
         totals.empty_into({name: each[index] for name, each in curves.items()})
@@ -55,15 +55,15 @@ def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -
     notes = [*experiment.notes, *_notes(engine, peaks, reuse.max())]
     dataset.attrs = WindowsResult.header(notes) | {
         **model.facts(),
-        "sample_rate": pool.rate,
+        "sample_rate": pool.sample_rate,
         "offset": model.offset,
         "seed": int(options.seed),
         "settings": json.dumps(
             options.settings() | {"precision": options.target}, default=lambda value: value.item()
         ),
         "orders": "slots" if design.slots else "free",
-        "block": design.block / pool.rate,
-        "margin": design.margin * design.tick / pool.rate,
+        "block": design.block / pool.sample_rate,
+        "margin": design.margin * design.tick / pool.sample_rate,
         "pooled": int(options.pooled),
         "bfloat16_layers": json.dumps(recorder.reduced),
         "device": recorder.device.type,

@@ -14,7 +14,7 @@ FEWEST_SECONDS, FEWEST_EXCERPTS = 8, 8
 
 
 class Source:
-    def __init__(self, corpus: Corpus, rate: int, options: WindowsOptions) -> None:
+    def __init__(self, corpus: Corpus, sample_rate: int, options: WindowsOptions) -> None:
         self.options = options
         durations = options.durations or PAPER_DURATIONS
         self._needed = max(FEWEST_TOKENS, (options.segments or 0) + SLOT_BLOCKS - 1)
@@ -27,7 +27,7 @@ class Source:
         self.pool = Pool(
             corpus.recordings,
             pieces,
-            rate=rate,
+            sample_rate=sample_rate,
             normalize=options.normalize,
             stretch=options.factors,
             stretcher=options.stretcher,
@@ -47,9 +47,9 @@ class Source:
         if pool.capacity(length) < FEWEST_EXCERPTS:
             raise EarspanError(
                 f"Too little audio for the longest duration. With its crossfade and any natural "
-                f"context it takes {length / pool.rate:.3g} s unbroken, but the recordings hold "
-                f"{FEWEST_EXCERPTS} such excerpts only up to "
-                f"{pool.longest(FEWEST_EXCERPTS) / pool.rate:.3g} s. Give more or longer "
+                f"context it takes {length / pool.sample_rate:.3g} s unbroken, but the "
+                f"recordings hold {FEWEST_EXCERPTS} such excerpts only up to "
+                f"{pool.longest(FEWEST_EXCERPTS) / pool.sample_rate:.3g} s. Give more or longer "
                 "recordings, or shorter durations."
             )
 
@@ -70,8 +70,8 @@ class Source:
         places = self.pool.locate(self._moments, length)
         if len(places) < self._needed:
             raise EarspanError(
-                f"Only {len(places)} of the chosen words have {length / self.pool.rate:.3g} s of "
-                f"usable audio around them, and {self._needed} are needed. Choose shorter "
+                f"Only {len(places)} of the chosen words have {length / self.pool.sample_rate:.3g} "
+                f"s of usable audio around them, and {self._needed} are needed. Choose shorter "
                 "durations or looser thresholds."
             )
         return places
@@ -88,13 +88,15 @@ class Source:
         pieces: list[Piece] = []
         for index, centre in sorted(self._moments):
             recording = corpus.recordings[index]
-            start, stop = (round((centre + side * (room + 1)) * recording.rate) for side in (-1, 1))
+            start, stop = (
+                round((centre + side * (room + 1)) * recording.sample_rate) for side in (-1, 1)
+            )
             piece = Piece(index, max(start, 0), min(stop, recording.length))
             last = pieces[-1] if pieces else None
             if (
                 last
                 and last.recording == index
-                and piece.start <= last.stop < last.start + 60 * recording.rate
+                and piece.start <= last.stop < last.start + 60 * recording.sample_rate
             ):
                 piece = piece._replace(start=pieces.pop().start)
             pieces.append(piece)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from earspan.errors import temporary_room
+from earspan.errors import UnusableError, temporary_room
 from earspan.inputs.audio.recordings import Recording, Samples
 from earspan.inputs.audio.stretching import stretched
 
@@ -43,12 +43,12 @@ class Pool:
         recordings: list[Recording],
         pieces: list[Piece],
         *,
-        rate: int,
+        sample_rate: int,
         normalize: bool = True,
         stretch: Sequence[float] = (1.0,),
         stretcher: str = "wsola",
     ) -> None:
-        self.recordings, self.rate = recordings, rate
+        self.recordings, self.sample_rate = recordings, sample_rate
         self.stretch, self._stretcher = tuple(stretch), stretcher
         self.skipped = {each.name: "empty" for each in recordings if each.length == 0}
         self.checksum = 0
@@ -75,7 +75,7 @@ class Pool:
 
     @property
     def seconds(self) -> float:
-        return float(self.lengths.sum() / self.rate)
+        return float(self.lengths.sum() / self.sample_rate)
 
     def close(self) -> None:
         self._file.close()
@@ -110,8 +110,8 @@ class Pool:
         half, places = self.source_length(length) // 2 + 1, []
         for recording, seconds in moments:
             for index in parts.get(recording, []):
-                begin = self.pieces[index].start / self.recordings[recording].rate
-                within = round((seconds - begin) * self.rate)
+                begin = self.pieces[index].start / self.recordings[recording].sample_rate
+                within = round((seconds - begin) * self.sample_rate)
                 if half <= within <= self.lengths[index] - half:
                     places.append(self.starts[index] + within)
                     break
@@ -138,18 +138,19 @@ class Pool:
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as workers:
             for first in range(0, len(pieces), 16):  # a few at a time, to bound memory
                 some = pieces[first : first + 16]
-                for piece, versions in zip(some, workers.map(self._decode, some), strict=True):
-                    if isinstance(versions, str):
-                        self.skipped[self.recordings[piece.recording].name] = versions
-                    else:
-                        yield piece, versions
+                jobs = [workers.submit(self._decode, piece) for piece in some]
+                for piece, job in zip(some, jobs, strict=True):
+                    try:
+                        yield piece, job.result()
+                    except UnusableError as error:
+                        self.skipped[self.recordings[piece.recording].name] = str(error)
 
-    def _decode(self, piece: Piece) -> list[Samples] | str:
-        """The piece at the pool's rate and each factor, or why it cannot be used."""
-        samples = self.recordings[piece.recording].decode(self.rate, piece.start, piece.stop)
-        if isinstance(samples, str):
-            return samples
-        return [stretched(samples, self.rate, factor, self._stretcher) for factor in self.stretch]
+    def _decode(self, piece: Piece) -> list[Samples]:
+        """The piece at the pool's sample sample_rate, at each stretch factor."""
+        samples = self.recordings[piece.recording].decode(self.sample_rate, piece.start, piece.stop)
+        return [
+            stretched(samples, self.sample_rate, factor, self._stretcher) for factor in self.stretch
+        ]
 
 
 def cut(recordings: list[Recording], index: int, longest: float) -> list[Piece]:
@@ -162,7 +163,7 @@ def cut(recordings: list[Recording], index: int, longest: float) -> list[Piece]:
 def choose_pieces(recordings: list[Recording], limit: float, seed: int) -> list[Piece]:
     """All of the recordings, or a seeded sample of their pieces that lasts `limit` seconds."""
     pieces = [p for index in range(len(recordings)) for p in cut(recordings, index, PIECE_SECONDS)]
-    seconds = np.array([(p.stop - p.start) / recordings[p.recording].rate for p in pieces])
+    seconds = np.array([(p.stop - p.start) / recordings[p.recording].sample_rate for p in pieces])
     order = np.random.default_rng(seed).permutation(len(pieces))
     chosen = order[: seconds[order].cumsum().searchsorted(limit) + 1]
     return [pieces[index] for index in sorted(chosen)]

@@ -12,7 +12,7 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
-from earspan.errors import EarspanError, check_number
+from earspan.errors import EarspanError, UnusableError, check_number
 from earspan.results.storage import as_path
 
 Samples = NDArray[np.float32]
@@ -30,7 +30,7 @@ SUFFIXES = frozenset(
 class Recording:
     name: str
     source: Path | NDArray[Any]
-    rate: int
+    sample_rate: int
     length: int
     cut_short: bool = False
     """Whether the file holds less than its header says, so that no transcript fits it."""
@@ -48,19 +48,21 @@ class Recording:
 
     @property
     def seconds(self) -> float:
-        return self.length / self.rate
+        return self.length / self.sample_rate
 
-    def decode(self, rate: int, start: int = 0, stop: int | None = None) -> Samples | str:
-        """What `read` gives, at `rate`, or why it cannot be used."""
+    def decode(self, sample_rate: int, start: int = 0, stop: int | None = None) -> Samples:
+        """What `read` gives, at `sample_rate`. Raises `UnusableError` with the reason."""
         try:
             samples = self.read(start, stop)
         except (soundfile.SoundFileError, OSError) as error:
-            return unreadable(error)
+            raise UnusableError(unreadable(error)) from error
         if not np.isfinite(samples).all():
-            return "holds NaN or infinite samples"
-        if self.rate != rate:
-            samples = soxr.resample(samples, self.rate, rate)
-        return np.ascontiguousarray(samples) if len(samples) >= 4 else "empty"
+            raise UnusableError("holds NaN or infinite samples")
+        if self.sample_rate != sample_rate:
+            samples = soxr.resample(samples, self.sample_rate, sample_rate)
+        if len(samples) < 4:
+            raise UnusableError("empty")
+        return np.ascontiguousarray(samples)
 
 
 def find_recordings(audio: Any, sample_rate: int | None) -> tuple[list[Recording], dict[str, str]]:

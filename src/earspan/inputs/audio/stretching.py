@@ -11,9 +11,9 @@ from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.audio.splicing import join
 
 
-def wsola(samples: Samples, rate: int, factor: float) -> Samples:
+def wsola(samples: Samples, sample_rate: int, factor: float) -> Samples:
     """Splice 20 ms excerpts, each moved by up to 8 ms to where it best continues the last."""
-    hop, overlap, reach = (max(round(ms * rate / 1000), 1) for ms in (20, 14, 8))
+    hop, overlap, reach = (max(round(ms * sample_rate / 1000), 1) for ms in (20, 14, 8))
     length = round(len(samples) * factor)
     margin = round(3 * (hop + overlap + reach) * max(1 / factor, 1))
     padded = np.pad(samples, margin)
@@ -33,9 +33,9 @@ def wsola(samples: Samples, rate: int, factor: float) -> Samples:
     return join(excerpts[None], overlap)[0, hop : hop + length]
 
 
-def phase_vocoder(samples: Samples, rate: int, factor: float) -> Samples:
+def phase_vocoder(samples: Samples, sample_rate: int, factor: float) -> Samples:
     """Lay 32 ms spectra further apart, and advance each frequency's phase at its own rate."""
-    hop = max(round(0.008 * rate), 1)
+    hop = max(round(0.008 * sample_rate), 1)
     size, length = 4 * hop, round(len(samples) * factor)
     margin = round(2 * size * max(1 / factor, 1))
     window = np.hanning(size + 1)[:-1].astype(np.float32)
@@ -57,9 +57,11 @@ def phase_vocoder(samples: Samples, rate: int, factor: float) -> Samples:
 STRETCHERS = {"wsola": wsola, "vocoder": phase_vocoder}
 
 
-def stretched(samples: Samples, rate: int, factor: float, stretcher: str = "wsola") -> Samples:
+def stretched(
+    samples: Samples, sample_rate: int, factor: float, stretcher: str = "wsola"
+) -> Samples:
     if factor == 1:
         return samples
-    output = STRETCHERS[stretcher](samples, rate, factor)
-    # Splices lose a little level, which a unit could mistake for an effect of the rate.
+    output = STRETCHERS[stretcher](samples, sample_rate, factor)
+    # Splices lose a little level, which a unit could mistake for an effect of the sample_rate.
     return output * (samples.std() / max(output.std(), np.float32(1e-20)))

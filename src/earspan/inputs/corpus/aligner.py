@@ -2,15 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from praatio import textgrid
 
-from earspan.errors import EarspanError, extra
+from earspan.errors import EarspanError, UnusableError, extra
 from earspan.inputs.audio.recordings import Recording
 from earspan.inputs.corpus.alignments import Span
 from earspan.inputs.corpus.corpus import load_corpus
@@ -68,16 +69,16 @@ def align_corpus(
 
     written, guessed = [], set()
     workers = Parallel(n_jobs=-1 if len(jobs) > 4 else 1, return_as="generator")
-    outcomes = workers(delayed(_align)(*job) for job in jobs.values())
+    outcomes = workers(delayed(_attempt)(*job) for job in jobs.values())
     with progress_bar("Aligning", show=progress) as report:
         for done, (path, outcome) in enumerate(zip(jobs, outcomes, strict=True), 1):
             recording = jobs[path][0]
-            if isinstance(outcome, str):
-                failed[recording.name] = outcome
+            if outcome.failure:
+                failed[recording.name] = str(outcome.failure)
             else:
-                _write(path, recording.seconds, *outcome[:2])
+                _write(path, recording.seconds, outcome.words, outcome.phones)
                 written.append(path)
-                guessed |= outcome[2]
+                guessed |= outcome.guessed
             report(done, len(jobs))
     return Aligned(written, failed, guessed)
 
@@ -89,15 +90,27 @@ def _decoder() -> Any:
     return Decoder(lm=None, samprate=RATE, bestpath=False, loglevel="FATAL")
 
 
-def _align(recording: Recording, words: list[str]) -> tuple[list[Span], list[Span], set[str]] | str:
-    """Words, phones and the words whose sounds were guessed, or why there are none."""
-    if recording.length > LONGEST_SECONDS * recording.rate:
-        return f"longer than {LONGEST_SECONDS} s: cut it into utterances"
+class _Outcome(NamedTuple):
+    words: Sequence[Span] = ()
+    phones: Sequence[Span] = ()
+    guessed: frozenset[str] = frozenset()
+    failure: UnusableError | None = None
+
+
+def _attempt(recording: Recording, words: list[str]) -> _Outcome:
+    """An error that left a worker would end all the others' work, so it is carried back."""
+    try:
+        return _align(recording, words)
+    except UnusableError as error:
+        return _Outcome(failure=error)
+
+
+def _align(recording: Recording, words: list[str]) -> _Outcome:
+    if recording.seconds > LONGEST_SECONDS:
+        raise UnusableError(f"longer than {LONGEST_SECONDS} s: cut it into utterances")
     samples = recording.decode(RATE)
-    if isinstance(samples, str):
-        return samples
     if not samples.any():
-        return "silent"
+        raise UnusableError("silent")
     data = (samples / np.abs(samples).max() * 30_000).astype("<i2").tobytes()
 
     decoder = _decoder()
@@ -130,8 +143,8 @@ def _align(recording: Recording, words: list[str]) -> tuple[list[Span], list[Spa
     except RuntimeError:
         _decoder.cache_clear()  # it may be left in the middle of an utterance
     if [word.label for word in spoken] != words or score < WORST_SCORE * frames:
-        return "the transcript does not fit the audio"
-    return spoken, phones, guessed
+        raise UnusableError("the transcript does not fit the audio")
+    return _Outcome(spoken, phones, frozenset(guessed))
 
 
 def guess_phones(word: str) -> str:
@@ -148,7 +161,7 @@ def guess_phones(word: str) -> str:
     return " ".join(phones) or "AH"
 
 
-def _write(path: Path, seconds: float, words: list[Span], phones: list[Span]) -> None:
+def _write(path: Path, seconds: float, words: Sequence[Span], phones: Sequence[Span]) -> None:
     grid = textgrid.Textgrid(0, seconds)
     for name, spans in [("words", words), ("phones", phones)]:
         entries: Any = [(start, min(end, seconds), label) for start, end, label in spans]

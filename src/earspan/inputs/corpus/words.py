@@ -42,7 +42,9 @@ def select_words(
     tokens = tokens.join(variability(tokens), on="label")
     by_word = tokens.groupby("label").duration
     rank = (by_word.rank(method="first") - 0.5) / tokens["count"]
-    ends = np.array([each.length / each.rate for each in corpus.recordings])[tokens.recording]
+    ends = np.array([each.length / each.sample_rate for each in corpus.recordings])[
+        tokens.recording
+    ]
     tokens = tokens.assign(off_centre=2 * (rank - 0.5).abs())
     tokens = tokens[(tokens.centre >= room / 2) & (tokens.centre <= ends - room / 2)]
 

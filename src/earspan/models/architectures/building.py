@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from earspan.errors import UnusableError
 from earspan.models.architectures.attending import EncoderDecoder
 from earspan.models.architectures.blueprint import SAMPLE_RATE, Blueprint
 from earspan.models.architectures.ctc import DeepSpeech2, QuartzNet, Recurrent
 from earspan.models.architectures.network import Network, collapse
 from earspan.models.model import Model, random_state_kept, submodule_taps
-from earspan.models.recogniser import Attention, Ctc, Recogniser, UnusableError
+from earspan.models.recogniser import Attention, Ctc, Recogniser
 
 FAMILIES: dict[str, type[Network]] = {
     "deepspeech2": DeepSpeech2,
