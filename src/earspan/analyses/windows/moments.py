@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from earspan.analyses.windows.stimuli import Layout
+from earspan.stats.correlations import at_lags, lagged_products, pearson
 
 GROUPS = 12
 CACHED_VALUES = 2**20
@@ -59,11 +59,6 @@ class Moments:
         return (z - z.mean(0)).float()
 
 
-def pearson(sums: Tensor) -> Tensor:
-    """The correlation from centred sums [3, ...], and 0 where it is undefined."""
-    return (sums[0] * sums[1].rsqrt() * sums[2].rsqrt()).nan_to_num_(0, 0, 0).clamp_(-1, 1)
-
-
 def peak_lag(correlation: Tensor, segments: Tensor) -> Tensor:
     """The centre of the lags that noise cannot tell from the top, for [lag, unit].
 
@@ -102,33 +97,12 @@ def reduce(
     total.by_lag[0] = lagged_products(orders[0], orders[1], pairs, lags)
     for place in places:
         for order in range(2):
-            total.by_lag[1 + order] += _around(squares[order], place, lags)
+            total.by_lag[1 + order] += at_lags(squares[order], place, lags)
 
     if best is None:
         best = total.best_lag(pearson(total.by_lag))
     total.by_group = _by_group(orders, torch.as_tensor(onsets).to(best), best + lags.start)
     return total
-
-
-def lagged_products(
-    first: Tensor, second: Tensor, onsets: NDArray[np.int64], lags: range
-) -> Tensor:
-    """[lag, ...]: the sum over segments of the two orders' responses [frame, ...] multiplied.
-
-    `onsets` is [2, segment]: the frame at which each segment begins in either order.
-    """
-    products = first.new_zeros(len(lags), *first.shape[1:])
-    for one, other in onsets.T.tolist():
-        products.addcmul_(_around(first, one, lags), _around(second, other, lags))
-    return products
-
-
-def _around(response: Tensor, onset: int, lags: range) -> Tensor:
-    """The frames at these lags from an onset, in a response that loops."""
-    start, stop = onset + lags.start, onset + lags.stop
-    if start >= 0 and stop <= len(response):
-        return response[start:stop]
-    return response[torch.arange(start, stop, device=response.device) % len(response)]
 
 
 def _centre(rows: Tensor, scored: range) -> tuple[Tensor, Tensor]:
