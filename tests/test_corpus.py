@@ -8,6 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
+import pooch
 import pytest
 import soundfile
 from hypothesis import given
@@ -245,6 +246,7 @@ def test_a_download_is_checked_and_appears_whole(tmp_path, monkeypatch):
     write(tmp_path / "LibriSpeech" / "dev-clean" / "1" / "2" / "1-2-0000.flac")
     with tarfile.open(tmp_path / "dev-clean.tar.gz", "w:gz") as archive:
         archive.add(tmp_path / "LibriSpeech", "LibriSpeech")
+    level = pooch.get_logger().level
     handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -260,3 +262,4 @@ def test_a_download_is_checked_and_appears_whole(tmp_path, monkeypatch):
         server.shutdown()
     assert len(earspan.load_corpus(folder)) == 1
     assert get("dev-clean") == folder
+    assert pooch.get_logger().level == level

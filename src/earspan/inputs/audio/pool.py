@@ -1,12 +1,12 @@
-"""The pool that segments are cut from: audio decoded once, at one rate, into a temporary file."""
+"""The pool that segments are cut from: audio decoded once, into a temporary file."""
 
 import math
 import os
 import tempfile
 import zlib
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from earspan.errors import UnusableError, temporary_room
 from earspan.inputs.audio.recordings import Recording, Samples
 from earspan.inputs.audio.stretching import stretched
+from earspan.inputs.read_ahead import read_ahead
 
 Places = NDArray[np.int64]
 
@@ -29,6 +30,17 @@ class Piece(NamedTuple):
     recording: int
     start: int
     stop: int
+
+
+class _Stored(NamedTuple):
+    """A piece in the temporary file."""
+
+    piece: Piece
+    length: int
+    """Unstretched, at the pool's sample rate."""
+    variance: float
+    offsets: list[int]
+    """The byte at which it starts, for each stretch factor."""
 
 
 class Pool:
@@ -53,25 +65,24 @@ class Pool:
         self.skipped = {each.name: "empty" for each in recordings if each.length == 0}
         self.checksum = 0
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        decoded, rows = [], []
         with temporary_room("the decoded audio"):
-            for piece, versions in self._decoded(pieces):
-                natural = versions[self.stretch.index(1)]
-                self.checksum = zlib.crc32(natural.data, self.checksum)
-                decoded.append(piece)
-                rows.append([natural.var(dtype=float), len(natural), *map(self._store, versions)])
+            stored = [self._store(piece, versions) for piece, versions in self._decoded(pieces)]
 
-        variances, lengths, *offsets = np.reshape(rows, (-1, 2 + len(self.stretch))).T
-        owners = np.array([piece.recording for piece in decoded], int)
-        energy = np.bincount(owners, variances * lengths)[owners]
-        levels = np.sqrt(energy / np.bincount(owners, lengths)[owners])
-        self.skipped |= {recordings[owner].name: "silent" for owner in owners[levels < SILENT]}
-        kept = np.flatnonzero([recordings[owner].name not in self.skipped for owner in owners])
-        self.pieces = [decoded[index] for index in kept]
-        self.lengths = lengths[kept].astype(np.int64)
+        levels = _recording_levels(stored)
+        for index, level in levels.items():
+            if level < SILENT:
+                self.skipped[recordings[index].name] = "silent"
+        # A recording with one bad piece is left out whole.
+        kept = [
+            each for each in stored if recordings[each.piece.recording].name not in self.skipped
+        ]
+        self.pieces = [each.piece for each in kept]
+        self.lengths = np.array([each.length for each in kept], np.int64)
         self.starts = self.lengths.cumsum() - self.lengths
-        self._offsets = np.array(offsets, np.int64)[:, kept]
-        self._gains = np.where(normalize, LEVEL / levels[kept], 1).astype(np.float32)
+        offsets = np.array([each.offsets for each in kept], np.int64)
+        self._offsets = offsets.reshape(len(kept), len(self.stretch))
+        gains = [LEVEL / levels[piece.recording] if normalize else 1 for piece in self.pieces]
+        self._gains = np.array(gains, np.float32)
 
     @property
     def seconds(self) -> float:
@@ -96,11 +107,12 @@ class Pool:
     def draw(self, rng: np.random.Generator, count: int, length: int) -> Places:
         """The centres of `count` excerpts, uniform over all the places where one fits."""
         length = self.source_length(length)
-        room = np.maximum(self.lengths - length + 1, 0)
-        ends = room.cumsum()
-        drawn = rng.integers(ends[-1], size=count)
-        piece = ends.searchsorted(drawn, side="right")
-        return self.starts[piece] + drawn - (ends - room)[piece] + length // 2
+        choices = np.maximum(self.lengths - length + 1, 0)  # the starts that each piece allows
+        choices_so_far = choices.cumsum()
+        drawn = rng.integers(choices_so_far[-1], size=count)
+        piece = choices_so_far.searchsorted(drawn, side="right")
+        start_in_piece = drawn - (choices_so_far - choices)[piece]
+        return self.starts[piece] + start_in_piece + length // 2
 
     def locate(self, moments: Sequence[tuple[int, float]], length: int) -> Places:
         """The places of those moments (recording, seconds) around which an excerpt fits."""
@@ -120,37 +132,51 @@ class Pool:
     def read(self, centres: Places, length: int, factor: float = 1.0) -> Samples:
         """Excerpts [centres, length] of the audio stretched by `factor`."""
         piece = self.starts.searchsorted(centres, side="right") - 1
-        within = np.round((centres - self.starts[piece]) * factor).astype(np.int64) - length // 2
+        stretched_centres = np.round((centres - self.starts[piece]) * factor).astype(np.int64)
+        starts = stretched_centres - length // 2
         excerpts = np.empty((len(centres), length), np.float32)
-        offsets = self._offsets[self.stretch.index(factor), piece] + within * excerpts.itemsize
+        offsets = self._offsets[piece, self.stretch.index(factor)] + starts * excerpts.itemsize
         for excerpt, offset in zip(excerpts, offsets.tolist(), strict=True):
             self._file.seek(offset)
             self._file.readinto(excerpt.data)
         excerpts *= self._gains[piece, None]
         return excerpts
 
-    def _store(self, samples: Samples) -> int:
-        offset = self._file.tell()
-        samples.tofile(self._file)
-        return offset
+    def _store(self, piece: Piece, versions: list[Samples]) -> _Stored:
+        """Append a piece to the file at each stretch factor, and add it to the checksum."""
+        offsets = []
+        for samples in versions:
+            offsets.append(self._file.tell())
+            samples.tofile(self._file)
+        natural = versions[self.stretch.index(1)]
+        self.checksum = zlib.crc32(natural.data, self.checksum)
+        return _Stored(piece, len(natural), float(natural.var(dtype=float)), offsets)
 
     def _decoded(self, pieces: list[Piece]) -> Iterator[tuple[Piece, list[Samples]]]:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as workers:
-            for first in range(0, len(pieces), 16):  # a few at a time, to bound memory
-                some = pieces[first : first + 16]
-                jobs = [workers.submit(self._decode, piece) for piece in some]
-                for piece, job in zip(some, jobs, strict=True):
-                    try:
-                        yield piece, job.result()
-                    except UnusableError as error:
-                        self.skipped[self.recordings[piece.recording].name] = str(error)
+        """The pieces that can be decoded. The others' recordings go in `skipped`."""
+        jobs = read_ahead(self._decode, pieces, threads=os.cpu_count() or 1)
+        for piece, job in zip(pieces, jobs, strict=True):
+            try:
+                yield piece, job.result()
+            except UnusableError as error:
+                self.skipped[self.recordings[piece.recording].name] = str(error)
 
     def _decode(self, piece: Piece) -> list[Samples]:
-        """The piece at the pool's sample sample_rate, at each stretch factor."""
+        """The piece at the pool's sample rate, at each stretch factor."""
         samples = self.recordings[piece.recording].decode(self.sample_rate, piece.start, piece.stop)
         return [
             stretched(samples, self.sample_rate, factor, self._stretcher) for factor in self.stretch
         ]
+
+
+def _recording_levels(stored: list[_Stored]) -> dict[int, float]:
+    """Each recording's RMS about the mean, over all its pieces."""
+    energies: dict[int, float] = defaultdict(float)
+    lengths: dict[int, int] = defaultdict(int)
+    for each in stored:
+        energies[each.piece.recording] += each.variance * each.length
+        lengths[each.piece.recording] += each.length
+    return {index: math.sqrt(energy / lengths[index]) for index, energy in energies.items()}
 
 
 def cut(recordings: list[Recording], index: int, longest: float) -> list[Piece]:
@@ -162,8 +188,11 @@ def cut(recordings: list[Recording], index: int, longest: float) -> list[Piece]:
 
 def choose_pieces(recordings: list[Recording], limit: float, seed: int) -> list[Piece]:
     """All of the recordings, or a seeded sample of their pieces that lasts `limit` seconds."""
-    pieces = [p for index in range(len(recordings)) for p in cut(recordings, index, PIECE_SECONDS)]
-    seconds = np.array([(p.stop - p.start) / recordings[p.recording].sample_rate for p in pieces])
+    pieces, seconds = [], []
+    for index, recording in enumerate(recordings):
+        for piece in cut(recordings, index, PIECE_SECONDS):
+            pieces.append(piece)
+            seconds.append((piece.stop - piece.start) / recording.sample_rate)
     order = np.random.default_rng(seed).permutation(len(pieces))
-    chosen = order[: seconds[order].cumsum().searchsorted(limit) + 1]
-    return [pieces[index] for index in sorted(chosen)]
+    enough = np.array(seconds)[order].cumsum().searchsorted(limit) + 1
+    return [pieces[index] for index in sorted(order[:enough])]

@@ -36,7 +36,7 @@ class Recording:
     """Whether the file holds less than its header says, so that no transcript fits it."""
 
     def read(self, start: int = 0, stop: int | None = None) -> Samples:
-        """Samples from `start` to `stop` at the recording's own rate, mixed to one channel."""
+        """Samples from `start` to `stop`, not resampled, mixed to one channel."""
         if isinstance(self.source, Path):
             with self.source.open("rb") as file:
                 samples = soundfile.read(file, start=start, stop=stop, dtype="float32")[0]
@@ -80,25 +80,26 @@ def find_recordings(audio: Any, sample_rate: int | None) -> tuple[list[Recording
         elif source.resolve() not in seen:
             seen.add(source.resolve())
             try:
-                with source.open("rb") as file, soundfile.SoundFile(file) as sound:
-                    recordings.append(
-                        Recording(
-                            str(source),
-                            source.absolute(),
-                            sound.samplerate,
-                            sound.frames,
-                            _cut(sound),
-                        )
-                    )
+                recordings.append(_open(source))
             except (soundfile.SoundFileError, OSError) as error:
                 skipped[str(source)] = unreadable(error)
     return recordings, skipped
 
 
-def _cut(sound: soundfile.SoundFile) -> bool:
+def _open(path: Path) -> Recording:
+    """A file's recording, from its header alone."""
+    with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+        cut_short = _is_cut_short(sound)
+        return Recording(str(path), path.absolute(), sound.samplerate, sound.frames, cut_short)
+
+
+def _is_cut_short(sound: soundfile.SoundFile) -> bool:
     sizes = re.search(r"data : (\d+) \(should be (\d+)\)", sound.extra_info)
+    if not sizes:
+        return False
+    stated, present = int(sizes[1]), int(sizes[2])
     # A program that streams a WAV file puts about 2 or 4 GB in its header.
-    return bool(sizes and int(sizes[2]) + 1000 < int(sizes[1]) < 2**31 - 2**16)
+    return present + 1000 < stated < 2**31 - 2**16
 
 
 def unreadable(error: Exception) -> str:

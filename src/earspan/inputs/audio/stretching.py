@@ -13,9 +13,9 @@ from earspan.inputs.audio.splicing import join
 
 def wsola(samples: Samples, sample_rate: int, factor: float) -> Samples:
     """Splice 20 ms excerpts, each moved by up to 8 ms to where it best continues the last."""
-    hop, overlap, reach = (max(round(ms * sample_rate / 1000), 1) for ms in (20, 14, 8))
+    hop, overlap, leeway = (max(round(ms * sample_rate / 1000), 1) for ms in (20, 14, 8))
     length = round(len(samples) * factor)
-    margin = round(3 * (hop + overlap + reach) * max(1 / factor, 1))
+    margin = round(3 * (hop + overlap + leeway) * max(1 / factor, 1))
     padded = np.pad(samples, margin)
     total = np.concatenate([[0], np.cumsum(np.square(padded, dtype=float))])
     half_energy = ((total[overlap:] - total[:-overlap]) / 2).astype(np.float32)
@@ -24,8 +24,8 @@ def wsola(samples: Samples, sample_rate: int, factor: float) -> Samples:
     centres = (np.arange(-1, length // hop + 2) + 0.5) * hop / factor
     starts = (np.round(centres - (hop + overlap) / 2).astype(int) + margin).tolist()
     for index in range(1, len(starts)):
-        onward, first = starts[index - 1] + hop, starts[index] - reach
-        candidates = padded[first : first + 2 * reach + overlap]
+        onward, first = starts[index - 1] + hop, starts[index] - leeway
+        candidates = padded[first : first + 2 * leeway + overlap]
         match = np.correlate(candidates, padded[onward : onward + overlap])
         # The greatest of these is the least squared difference.
         starts[index] = first + int((match - half_energy[first : first + len(match)]).argmax())
@@ -34,7 +34,7 @@ def wsola(samples: Samples, sample_rate: int, factor: float) -> Samples:
 
 
 def phase_vocoder(samples: Samples, sample_rate: int, factor: float) -> Samples:
-    """Lay 32 ms spectra further apart, and advance each frequency's phase at its own rate."""
+    """Lay 32 ms spectra further apart, and advance each phase by its own frequency."""
     hop = max(round(0.008 * sample_rate), 1)
     size, length = 4 * hop, round(len(samples) * factor)
     margin = round(2 * size * max(1 / factor, 1))
@@ -63,5 +63,5 @@ def stretched(
     if factor == 1:
         return samples
     output = STRETCHERS[stretcher](samples, sample_rate, factor)
-    # Splices lose a little level, which a unit could mistake for an effect of the sample_rate.
+    # Splices lose a little level, which a unit could mistake for an effect of the stretch.
     return output * (samples.std() / max(output.std(), np.float32(1e-20)))

@@ -19,7 +19,7 @@ from earspan.inputs.corpus.text import words_of
 from earspan.progress import progress_bar
 from earspan.results.storage import StrPath, as_path, atomic, check_writable
 
-RATE, FRAME_RATE = 16_000, 100
+SAMPLE_RATE, FRAME_RATE = 16_000, 100
 LONGEST_SECONDS = 120  # memory grows with the square of an utterance's length
 WORST_SCORE = -30  # per frame. Right transcripts score -7 to -27, even in noise; wrong ones less
 DIGITS = "zero one two three four five six seven eight nine".split()
@@ -50,14 +50,10 @@ def align_corpus(
         _decoder()
     corpus = load_corpus(audio)
     failed, jobs = dict(corpus.skipped), {}
-    for index, (recording, text) in enumerate(
-        zip(corpus.recordings, corpus.transcripts, strict=True)
-    ):
-        if words := words_of(text or ""):
-            jobs[(as_path(out) / corpus.relative_path(index)).with_suffix(".TextGrid")] = (
-                recording,
-                words,
-            )
+    for index, recording in enumerate(corpus.recordings):
+        if words := words_of(corpus.transcripts[index] or ""):
+            path = (as_path(out) / corpus.relative_path(index)).with_suffix(".TextGrid")
+            jobs[path] = (recording, words)
         else:
             failed[recording.name] = "no transcript"
     if not jobs:
@@ -87,7 +83,7 @@ def align_corpus(
 def _decoder() -> Any:
     from pocketsphinx import Decoder
 
-    return Decoder(lm=None, samprate=RATE, bestpath=False, loglevel="FATAL")
+    return Decoder(lm=None, samprate=SAMPLE_RATE, bestpath=False, loglevel="FATAL")
 
 
 class _Outcome(NamedTuple):
@@ -108,7 +104,7 @@ def _attempt(recording: Recording, words: list[str]) -> _Outcome:
 def _align(recording: Recording, words: list[str]) -> _Outcome:
     if recording.seconds > LONGEST_SECONDS:
         raise UnusableError(f"longer than {LONGEST_SECONDS} s: cut it into utterances")
-    samples = recording.decode(RATE)
+    samples = recording.decode(SAMPLE_RATE)
     if not samples.any():
         raise UnusableError("silent")
     data = (samples / np.abs(samples).max() * 30_000).astype("<i2").tobytes()

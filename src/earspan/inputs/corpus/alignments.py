@@ -94,15 +94,15 @@ def read_textgrid(path: Path) -> Tiers:
 def read_ctm(path: Path) -> dict[str, Tiers]:
     """By recording. The file holds phones if its name says so, and otherwise words."""
     level = "phones" if re.fullmatch(r"(?!.*word)(.*[\W_])?phon.*", path.name.lower()) else "words"
-    recordings: dict[str, Tiers] = {}
+    by_recording: dict[str, Tiers] = {}
     for place, fields in _lines(path, "recording channel start duration label"):
         recording, channel, start, duration, label = fields[:5]
         if level == "phones":
             label = re.sub(r"_[BEIS]$", "", label)  # Kaldi marks a phone's place in its word
         begin = read_number(place, start)
         span = _span(place, begin, begin + read_number(place, duration), label)
-        recordings.setdefault(recording, {}).setdefault((level, channel), []).append(span)
-    return recordings
+        by_recording.setdefault(recording, {}).setdefault((level, channel), []).append(span)
+    return by_recording
 
 
 def read_timit(path: Path) -> Tiers:

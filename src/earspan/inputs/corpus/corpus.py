@@ -1,24 +1,29 @@
 """A corpus: recordings, and the transcripts and alignments that belong to each."""
 
-import glob
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from earspan.errors import EarspanError
-from earspan.inputs.audio.recordings import SUFFIXES, Recording, files_under, find_recordings
+from earspan.inputs.audio.recordings import Recording, files_under, find_recordings
 from earspan.inputs.corpus import manifest
-from earspan.inputs.corpus.alignments import Alignment, Tiers, read_ctm, read_textgrid, read_timit
+from earspan.inputs.corpus.alignments import Alignment
+from earspan.inputs.corpus.matching import (
+    ALIGNMENT_SUFFIXES,
+    NAMED,
+    Candidate,
+    closest_tiers,
+    match_by_name,
+    read_alignment,
+)
 from earspan.inputs.corpus.text import read_text
 from earspan.results.storage import StrPath, as_path
 
-ALIGNMENT_READERS = {".textgrid": read_textgrid, ".wrd": read_timit, ".phn": read_timit}
+TIMIT_EXTENT = re.compile(r"^0 \d{4,} ")  # the samples that a transcript covers, before its text
 OVERHANG = 0.1  # seconds by which an alignment may outlast its audio, as encoders pad
 
 
@@ -36,6 +41,7 @@ class Corpus:
     folders: list[Path]
     """The folders that were named, in which alignments are sought at any depth."""
     listed: dict[Path, manifest.Entry] = field(repr=False)
+    """The manifests' rows, by audio file."""
     alignment_source: Path | None = None
 
     def __len__(self) -> int:
@@ -44,38 +50,25 @@ class Corpus:
     @cached_property
     def transcripts(self) -> list[str | None]:
         """For each recording, from a manifest, a .txt or .lab beside it, or a .trans.txt."""
-        texts: dict[Path, str] = {}
         beside = self._beside({".txt", ".lab"})
-        for file in beside:
-            if file.name.lower().endswith(".trans.txt"):
-                lines = (line.split(maxsplit=1) for line in read_text(file).splitlines())
-                texts |= {file.with_name(line[0].lower()): line[1] for line in lines if line[1:]}
-        own = {_bare(file): file for file in beside}
-        found: list[str | None] = [None] * len(self)
+        own_files = {_bare(file): file for file in beside}
+        chapter_lines = _librispeech_transcripts(beside)
+        transcripts: list[str | None] = [None] * len(self)
         for index, file in self._files.items():
-            text = texts.get(_bare(file))
             if file in self.listed and self.listed[file].transcript:
                 text = self.listed[file].transcript
-            elif _bare(file) in own:
-                text = re.sub(r"^0 \d{4,} ", "", read_text(own[_bare(file)]))  # TIMIT's extent
-            found[index] = " ".join((text or "").split()) or None
-        return found
+            elif _bare(file) in own_files:
+                text = TIMIT_EXTENT.sub("", read_text(own_files[_bare(file)]))
+            else:
+                text = chapter_lines.get(_bare(file))
+            transcripts[index] = " ".join((text or "").split()) or None
+        return transcripts
 
     @cached_property
     def alignments(self) -> list[Alignment | None]:
         """For each recording, from TextGrid, CTM or TIMIT files. An error if none has one."""
-        tiers: dict[int, Tiers] = defaultdict(dict)
-        origins: dict[tuple[int, str], tuple[int, Path]] = {}
-        for index, closeness, source, found in sorted(self._alignment_files(), key=lambda x: -x[1]):
-            for level in {level for level, _ in found}:
-                best, other = origins.setdefault((index, level), (closeness, source))
-                if other == source:
-                    tiers[index] |= {key: spans for key, spans in found.items() if key[0] == level}
-                elif best == closeness:
-                    raise EarspanError(
-                        f"Both {other} and {source} give the {level} of "
-                        f"{self.recordings[index].name}. Name one of them with --alignments."
-                    )
+        candidates = [*self._listed_alignments(), *match_by_name(self._searched(), self._files)]
+        tiers = closest_tiers(candidates, self.recordings)
         if not tiers:
             where = self.alignment_source or "the audio's folders"
             raise NoAlignmentsError(
@@ -89,7 +82,7 @@ class Corpus:
 
     @property
     def name(self) -> str:
-        """That of the one recording, or of the folder that holds them all."""
+        """The name of the one recording, or of the folder that holds them all."""
         files = list(self._files.values())
         return (Path(os.path.commonpath(files)).name or "files") if files else "arrays"
 
@@ -113,6 +106,7 @@ class Corpus:
 
     @cached_property
     def _files(self) -> dict[int, Path]:
+        """By index, the paths of the recordings that are files and not arrays."""
         sources = (recording.source for recording in self.recordings)
         return {
             i: _absolute(source) for i, source in enumerate(sources) if isinstance(source, Path)
@@ -123,40 +117,26 @@ class Corpus:
         return Path(os.path.commonpath([*self.folders, *(f.parent for f in self._files.values())]))
 
     def _beside(self, suffixes: set[str]) -> list[Path]:
+        """The visible files with these suffixes in the recordings' own folders."""
         folders = {file.parent for file in self._files.values()}
         files = (file for folder in folders for file in folder.iterdir())
         return sorted(f for f in files if f.suffix.lower() in suffixes and f.name[0] != ".")
 
-    def _alignment_files(self) -> Iterator[tuple[int, int, Path, Tiers]]:
-        """Each recording's candidates, with how many trailing folder names they share with it."""
-        suffixes, source = {*ALIGNMENT_READERS, ".ctm"}, self.alignment_source
-        if source is None:
-            below = [file for folder in self.folders for file in files_under(folder, suffixes)]
-            files = sorted({*below, *self._beside(suffixes)})
-        else:
-            files = files_under(source, suffixes) if source.is_dir() else [source]
-        by_name = defaultdict(list)
-        for index, file in self._files.items():
-            by_name[file.stem.lower()].append(index)
-            named = self.listed[file].alignment if file in self.listed and not source else None
-            if named:
-                yield index, 1000, named, _read_alignment(named, file.stem)
+    def _searched(self) -> list[Path]:
+        """The files in which alignments are sought."""
+        source = self.alignment_source
+        if source is not None:
+            return files_under(source, ALIGNMENT_SUFFIXES) if source.is_dir() else [source]
+        below = [file for each in self.folders for file in files_under(each, ALIGNMENT_SUFFIXES)]
+        return sorted({*below, *self._beside(ALIGNMENT_SUFFIXES)})
 
-        for file in files:
-            many = read_ctm(file) if file.suffix.lower() == ".ctm" else None
-            for name in many if many is not None else [file.stem]:
-                shared = {i: _shared_folders(file, self._files[i]) for i in by_name[name.lower()]}
-                owners = [i for i, count in shared.items() if count == max(shared.values())]
-                if len({self._files[index].parent for index in owners}) > 1:
-                    raise EarspanError(
-                        f"{file} could belong to {self._files[owners[0]]} or "
-                        f"{self._files[owners[-1]]}. Give alignments the audio's folders."
-                    )
-                if many is None and owners and not shared[owners[0]] and _has_audio_beside(file):
-                    continue  # it belongs to that recording, which was not asked for
-                for index in owners:
-                    found = many[name] if many else _read_alignment(file, name)
-                    yield index, shared[index], file, found
+    def _listed_alignments(self) -> Iterator[Candidate]:
+        """Those that a manifest names, unless the user has named another source."""
+        if self.alignment_source is not None:
+            return
+        for index, audio in self._files.items():
+            if audio in self.listed and (file := self.listed[audio].alignment):
+                yield Candidate(index, NAMED, file, read_alignment(file, audio.stem))
 
 
 def load_corpus(
@@ -171,33 +151,36 @@ def load_corpus(
         raise EarspanError(f"There is no file or folder {alignments}.")
     if isinstance(audio, Corpus):
         return replace(audio, alignment_source=source) if source else audio
-    items, folders = [], []
+    items: list[Any] = []
+    folders: list[Path] = []
     listed: dict[Path, manifest.Entry] = {}
     for item in audio if isinstance(audio, list | tuple | Iterator) else [audio]:
         path = _absolute(item) if isinstance(item, str | os.PathLike) else None
         if path and path.suffix.lower() in manifest.SUFFIXES and path.is_file():
-            entries = manifest.read_manifest(path)
-            for entry in entries:
-                if listed.setdefault(_absolute(entry.audio), entry)[1:] != entry[1:]:
+            for entry in manifest.read_manifest(path):
+                first = listed.setdefault(_absolute(entry.audio), entry)
+                if (first.transcript, first.alignment) != (entry.transcript, entry.alignment):
                     raise EarspanError(f"{path} lists {entry.audio} twice, with different details.")
-            items += [entry.audio for entry in entries]
+                items.append(entry.audio)
         else:
-            folders += [path] if path and path.is_dir() else []
             items.append(item)
-    return Corpus(*find_recordings(items, sample_rate), folders, listed, source)
+            if path and path.is_dir():
+                folders.append(path)
+    recordings, skipped = find_recordings(items, sample_rate)
+    return Corpus(recordings, skipped, folders, listed, source)
 
 
-def _read_alignment(file: Path, name: str) -> Tiers:
-    if file.suffix.lower() == ".ctm":
-        return read_ctm(file).get(name, {})
-    if file.suffix.lower() not in ALIGNMENT_READERS:
-        raise EarspanError(f"{file} is no .TextGrid, .ctm, .wrd or .phn file.")
-    return ALIGNMENT_READERS[file.suffix.lower()](file)
-
-
-def _has_audio_beside(file: Path) -> bool:
-    namesakes = file.parent.glob(f"{glob.escape(file.stem)}.*")
-    return any(each.suffix.lower() in SUFFIXES for each in namesakes)
+def _librispeech_transcripts(files: list[Path]) -> dict[Path, str]:
+    """The lines of the .trans.txt among `files`, by the `_bare` path of their recordings."""
+    texts = {}
+    for file in files:
+        if file.name.lower().endswith(".trans.txt"):
+            for line in read_text(file).splitlines():
+                fields = line.split(maxsplit=1)
+                if len(fields) == 2:
+                    name, text = fields
+                    texts[file.with_name(name.lower())] = text
+    return texts
 
 
 def _checked(alignment: Alignment, recording: Recording) -> Alignment:
@@ -215,9 +198,5 @@ def _absolute(path: StrPath) -> Path:
 
 
 def _bare(file: Path) -> Path:
+    """The path without its suffix and with its name in lower case, which namesakes share."""
     return file.with_name(file.stem.lower())
-
-
-def _shared_folders(one: Path, other: Path) -> int:
-    pairs = zip(reversed(one.parent.parts), reversed(other.parent.parts), strict=False)
-    return sum(1 for _ in takewhile(lambda pair: pair[0].lower() == pair[1].lower(), pairs))

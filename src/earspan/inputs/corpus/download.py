@@ -6,6 +6,7 @@ from pathlib import Path
 import pooch
 
 from earspan.errors import EarspanError
+from earspan.inputs.quieting import quieted
 from earspan.results.storage import StrPath, as_path, check_writable
 
 SITE = "https://www.openslr.org/resources/12"
@@ -35,8 +36,10 @@ def download_librispeech(
     check_writable([target.parent / "README.TXT"], overwrite=True)
     target.parent.mkdir(parents=True, exist_ok=True)
     url = f"{(site or SITE).rstrip('/')}/{split}.tar.gz"
-    pooch.get_logger().setLevel("WARNING")
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=target.parent) as draft:
+    with (
+        tempfile.TemporaryDirectory(prefix=".draft-", dir=target.parent) as draft,
+        quieted(pooch.get_logger()),
+    ):
         try:
             unpack = pooch.Untar(extract_dir=".")
             pooch.retrieve(url, f"md5:{MD5[split]}", "archive", draft, unpack, None, progress)

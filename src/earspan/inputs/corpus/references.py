@@ -1,19 +1,25 @@
 """What was said: words, or phones from TIMIT's labels, alignments or a dictionary."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from earspan.errors import EarspanError, extra
+from earspan.errors import EarspanError, UnusableError, extra
 from earspan.inputs.corpus.aligner import guess_phones
-from earspan.inputs.corpus.alignments import timit_labels
+from earspan.inputs.corpus.alignments import Alignment, timit_labels
 from earspan.inputs.corpus.corpus import Corpus, NoAlignmentsError
 from earspan.inputs.corpus.scoring import is_arpabet, plain_arpabet
 from earspan.inputs.corpus.text import read_text, words_of
 from earspan.results.storage import StrPath, as_path
 
-Found = list[list[str] | str]
-"""For each recording its tokens, or why it has none."""
+
+class TokenSource(NamedTuple):
+    tokens: Callable[[int], list[str]]
+    """From a recording's index to its words or phones. Raises `UnusableError` if it has none."""
+    name: str = ""
+    guessed: tuple[str, ...] = ()
 
 
 class References(NamedTuple):
@@ -50,20 +56,21 @@ class References(NamedTuple):
 
 
 def references(corpus: Corpus, *, phones: bool, dictionary: StrPath | None = None) -> References:
-    found, source, guessed = _phones(corpus, dictionary) if phones else (_words(corpus), "", [])
-    pairs = zip(corpus.recordings, found, strict=True)
-    found = ["the file is cut short" if each.cut_short else said for each, said in pairs]
-    tokens = {index: each for index, each in enumerate(found) if isinstance(each, list)}
+    """What was said in each recording that has a transcript, or phones if they are asked for."""
+    source = _phone_source(corpus, dictionary) if phones else TokenSource(partial(_words, corpus))
+    tokens, skipped = {}, {}
+    for index, recording in enumerate(corpus.recordings):
+        if recording.cut_short:
+            skipped[recording.name] = "the file is cut short"
+            continue
+        try:
+            tokens[index] = source.tokens(index)
+        except UnusableError as error:
+            skipped[recording.name] = str(error)
     if phones and is_arpabet(token for each in tokens.values() for token in each):
         tokens = {index: plain_arpabet(each) for index, each in tokens.items()}
-    reasons = zip(corpus.recordings, found, strict=True)
-    return References(
-        corpus,
-        {index: " ".join(each) for index, each in tokens.items()},
-        {recording.name: why for recording, why in reasons if isinstance(why, str)},
-        guessed,
-        source,
-    )
+    said = {index: " ".join(each) for index, each in tokens.items()}
+    return References(corpus, said, skipped, list(source.guessed), source.name)
 
 
 def check_phone_options(
@@ -90,46 +97,54 @@ def read_dictionary(path: Path) -> dict[str, list[str]]:
     return entries
 
 
-def _words(corpus: Corpus) -> Found:
-    return [words_of(text or "") or "no transcript" for text in corpus.transcripts]
-
-
-def _phones(corpus: Corpus, dictionary: StrPath | None) -> tuple[Found, str, list[str]]:
+def _phone_source(corpus: Corpus, dictionary: StrPath | None) -> TokenSource:
+    """The first that there is: a dictionary, .PHN files, alignments, pocketsphinx's dictionary."""
     if dictionary is not None:
-        return (
-            _pronounced(_words(corpus), read_dictionary(as_path(dictionary))),
-            str(dictionary),
-            [],
-        )
+        entries = read_dictionary(as_path(dictionary))
+        return TokenSource(partial(_pronounced, corpus, entries), str(dictionary))
     files = corpus.files_beside(".phn")
     if any(files) and not corpus.alignment_source:
-        return [(file and timit_labels(file)) or "no .PHN file" for file in files], ".PHN files", []
+        return TokenSource(partial(_timit_phones, files), ".PHN files")
     try:
-        return (
-            [
-                (each and each.complete and [phone.label for phone in each.phones])
-                or "no alignment of all its phones"
-                for each in corpus.alignments
-            ],
-            "alignments",
-            [],
-        )
+        return TokenSource(partial(_aligned_phones, corpus.alignments), "alignments")
     except NoAlignmentsError:
         if corpus.alignment_source:
             raise
     with extra("align"):
         from pocketsphinx import get_model_path
     entries = read_dictionary(Path(get_model_path("en-us/cmudict-en-us.dict")))
-    found = _words(corpus)
-    unknown = sorted({w for each in found if isinstance(each, list) for w in each} - entries.keys())
+    spoken = {word for text in corpus.transcripts for word in words_of(text or "")}
+    unknown = tuple(sorted(spoken - entries.keys()))
     entries |= {word: guess_phones(word).split() for word in unknown}
-    return _pronounced(found, entries), "pocketsphinx's dictionary", unknown
+    return TokenSource(partial(_pronounced, corpus, entries), "pocketsphinx's dictionary", unknown)
 
 
-def _pronounced(found: Found, entries: dict[str, list[str]]) -> Found:
-    def pronounce(words: list[str]) -> list[str] | str:
-        if unknown := [word for word in words if word not in entries]:
-            return f"'{unknown[0]}' is not in the dictionary"
-        return [phone for word in words for phone in entries[word]]
+def _words(corpus: Corpus, index: int) -> list[str]:
+    words = words_of(corpus.transcripts[index] or "")
+    if not words:
+        raise UnusableError("no transcript")
+    return words
 
-    return [each if isinstance(each, str) else pronounce(each) for each in found]
+
+def _pronounced(corpus: Corpus, entries: dict[str, list[str]], index: int) -> list[str]:
+    phones = []
+    for word in _words(corpus, index):
+        if word not in entries:
+            raise UnusableError(f"'{word}' is not in the dictionary")
+        phones += entries[word]
+    return phones
+
+
+def _timit_phones(files: list[Path | None], index: int) -> list[str]:
+    file = files[index]
+    phones = timit_labels(file) if file else []
+    if not phones:
+        raise UnusableError("no .PHN file")
+    return phones
+
+
+def _aligned_phones(alignments: list[Alignment | None], index: int) -> list[str]:
+    alignment = alignments[index]
+    if alignment is None or not alignment.complete or not alignment.phones:
+        raise UnusableError("no alignment of all its phones")
+    return [phone.label for phone in alignment.phones]

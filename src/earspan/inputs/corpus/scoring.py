@@ -39,8 +39,9 @@ def edits(said: list[str], heard: list[str]) -> tuple[int, int]:
 
 
 def errors(said: str, heard: str, phones: tuple[str, ...] = ()) -> dict[str, tuple[int, int]]:
-    """Edits and tokens for each rate, the main one first. `phones` is a recogniser's inventory.
+    """Edits and tokens for each error rate, the main one first.
 
+    `phones` is the inventory of a recogniser of phones.
     Case and punctuation do not count, and spaces are characters. Silence counts only if both the
     reference and the inventory mark it.
     """

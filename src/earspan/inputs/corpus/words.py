@@ -8,7 +8,7 @@ from earspan.inputs.corpus.corpus import Corpus
 from earspan.inputs.corpus.word_selection import WordSelection
 
 FEWEST_TOKENS = 48
-MOST_TOKENS = 20_000  # over three times the paper's; each takes up to 2.48 s at every rate
+MOST_TOKENS = 20_000  # over three times the paper's; each takes up to 2.48 s at every stretch
 
 
 def word_tokens(corpus: Corpus) -> pd.DataFrame:
@@ -42,9 +42,7 @@ def select_words(
     tokens = tokens.join(variability(tokens), on="label")
     by_word = tokens.groupby("label").duration
     rank = (by_word.rank(method="first") - 0.5) / tokens["count"]
-    ends = np.array([each.length / each.sample_rate for each in corpus.recordings])[
-        tokens.recording
-    ]
+    ends = np.array([recording.seconds for recording in corpus.recordings])[tokens.recording]
     tokens = tokens.assign(off_centre=2 * (rank - 0.5).abs())
     tokens = tokens[(tokens.centre >= room / 2) & (tokens.centre <= ends - room / 2)]
 
@@ -71,7 +69,7 @@ def select_words(
     for name, values in looser.items():
         sizes = ((value, len(chosen(rule | {name: value}))) for value in values)
         if enough := next((each for each in sizes if each[1] >= needed), None):
-            remedies.append(f"{name}={enough[0]} (now {rule[name]}) would give {enough[1]}")
+            remedies.append(f"{name}={enough[0]} (now {rule[name]:.10g}) would give {enough[1]}")
     advice = "; ".join(remedies) or (
         f"No one threshold is enough to loosen: in all, {len(tokens)} tokens have the "
         f"{room:.3g} s of audio around them that the longest duration needs"
