@@ -118,6 +118,31 @@ def test_the_hop_of_a_model_with_one_length_is_not_guessed(hop, lost):
     assert earspan.list_layers(model).frame_ms.item() == hop
 
 
+def only_lengths(*lengths):
+    def respond(samples):
+        if samples.shape[1] not in lengths:
+            raise ValueError("wrong size")
+        return boxcars()(samples)
+
+    return respond
+
+
+@pytest.mark.parametrize(
+    ("function", "layer", "advised"),
+    [
+        (only_lengths(30 * RATE), None, True),
+        (only_lengths(*range(10 * RATE)), None, True),
+        (lambda x: boxcars()(x[:, :2000]), None, True),
+        (only_lengths(), None, False),
+        (Layouts(), "pooled", False),
+    ],
+)
+def test_declaring_a_block_is_advised_only_where_length_is_the_cause(function, layer, advised):
+    with pytest.raises(EarspanError, match=r"wrong size|follows time") as caught:
+        measure(function, layers=layer)
+    assert ("wrap(block=" in str(caught.value)) == advised
+
+
 def test_a_submodule_may_be_named_output():
     network = nn.Sequential()
     network.output, network.last = Apply(boxcars()), Apply(lambda x: x[..., :3])

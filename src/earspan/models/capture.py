@@ -41,7 +41,10 @@ class Capture(TorchFunctionMode):
 
 
 def self_attention(model: Model, samples: Tensor) -> list[Attention]:
-    """For each layer, in the order in which they run. The states are the main layer before it."""
+    """Each layer's self-attention to one utterance [samples], in the order in which they run.
+
+    A layer's states are the output of the last default layer before it.
+    """
     layers: list[Attention] = []
     latest = torch.empty(0)
     length = round(model.block * model.sample_rate) if model.block else len(samples)
