@@ -5,9 +5,13 @@ import pytest
 import torch
 import transformers as hf
 from known import white_noise
+from simulated_gpu import simulated_gpu
 
 import earspan
 from earspan import EarspanError
+from earspan.models import huggingface_ctc
+from earspan.models.huggingface_ctc import CtcLogits
+from earspan.models.huggingface_features import FORMULAS, Features
 
 BLOCKS = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 BLOCKS |= {"intermediate_size": 16, "vocab_size": 8}
@@ -80,6 +84,97 @@ def test_recorded_layers_are_what_transformers_computes(tmp_path):
     expected = [*truth.hidden_states, truth.logits.log_softmax(-1)]
     for name, value in zip(model.default_layers[1:], expected, strict=True):
         torch.testing.assert_close(seen[name], value, atol=1e-3, rtol=1e-3)
+
+
+def noises(*lengths):
+    return [torch.from_numpy(white_noise(1, length, length)) / 20 for length in lengths]
+
+
+@pytest.mark.parametrize("length", [4000, 4161, 4399])
+@pytest.mark.parametrize("name", FORMULAS)
+def test_features_stay_on_a_device_and_equal_the_extractors(name, length):
+    extractor = getattr(hf, name)()
+    samples = noises(2 * length)[0].view(2, length) * torch.tensor([[1], [0.01]])
+    theirs = extractor(list(samples.numpy()), sampling_rate=16_000, padding="longest")
+    expected = torch.tensor(np.array(theirs[extractor.model_input_names[0]]))
+    features = Features(extractor)
+    assert features(samples).equal(expected)
+    with simulated_gpu("mps") as gpu:
+        features(samples.to("mps"))
+        gpu.largest_download = 0
+        found = features(samples.to("mps"))
+        assert (found.device.type, gpu.largest_download) == ("mps", 0)
+        torch.testing.assert_close(found.cpu(), expected, atol=5e-4, rtol=0)
+
+
+def test_an_extractor_that_no_formula_equals_is_used_itself(caplog):
+    features = Features(hf.Speech2TextFeatureExtractor(normalize_vars=False))
+    samples = noises(4000)[0][None]
+    with simulated_gpu(), caplog.at_level("INFO", "earspan"):
+        found = features(samples.cuda())
+        assert found.is_cuda
+        assert found.cpu().equal(features(samples))
+    assert "Features come from the processor" in caplog.text
+
+
+def ctc_logits(name, **changes):
+    kind, bert = getattr(hf, f"{name}ForCTC"), name == "Wav2Vec2Bert"
+    torch.manual_seed(0)
+    config = kind.config_class(**(BLOCKS if bert else RAW), initializer_range=0.3, **changes)
+    network = kind(config).eval().requires_grad_(False)
+    for weight in network.parameters():
+        weight += 0.1 * torch.randn_like(weight)  # biases of zero would hide padding
+    extractor = hf.SeamlessM4TFeatureExtractor() if bert else hf.Wav2Vec2FeatureExtractor()
+    return network, CtcLogits(network, Features(extractor))
+
+
+def assert_as_if_alone(logits_of, utterances):
+    for samples, found in zip(utterances, logits_of(utterances), strict=True):
+        torch.testing.assert_close(found, logits_of.alone(samples), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "batch"),
+    [
+        ("Wav2Vec2", {}, 3),
+        ("Wav2Vec2", {"do_stable_layer_norm": True, "feat_extract_norm": "layer"}, 3),
+        ("Wav2Vec2", {"add_adapter": True}, 1),
+        ("Hubert", {}, 3),
+        ("Hubert", {"conv_pos_batch_norm": True}, 1),
+        ("WavLM", {}, 3),
+        ("Wav2Vec2Bert", {}, 3),
+        ("Data2VecAudio", {}, 1),
+        ("Wav2Vec2Conformer", {}, 1),
+    ],
+)
+def test_ctc_logits_in_a_batch_are_those_of_each_utterance_alone(name, changes, batch):
+    network, logits_of = ctc_logits(name, **changes)
+    sizes = []
+    network.lm_head.register_forward_hook(lambda *call: sizes.append(len(call[2])))
+    assert_as_if_alone(logits_of, noises(9000, 3199, 4477))
+    assert max(sizes) == batch
+
+
+def test_padding_that_leaks_is_found_in_the_trial(monkeypatch):
+    monkeypatch.setattr(huggingface_ctc, "MASKED_FAMILIES", ["data2vec-audio"])
+    assert_as_if_alone(ctc_logits("Data2VecAudio")[1], noises(9000, 3199))
+
+
+def test_a_batch_holds_a_bounded_length_of_audio(monkeypatch):
+    monkeypatch.setattr(huggingface_ctc, "BATCH_SECONDS", 1)
+    network, logits_of = ctc_logits("Wav2Vec2")
+    assert logits_of.can_batch(torch.device("cpu"))
+    sizes = []
+    network.lm_head.register_forward_hook(lambda *call: sizes.append(len(call[2])))
+    logits_of(noises(20_000, 7000, 6000, 5000, 4000, 3000))
+    assert sizes == [1, 2, 3]
+
+
+def test_loading_leaves_transformers_as_talkative_as_it_was(tmp_path, caplog):
+    save("HubertModel", tmp_path)
+    with caplog.at_level("DEBUG", "transformers"):
+        earspan.load_model(tmp_path)
+        assert hf.logging.get_verbosity() == hf.logging.DEBUG
 
 
 def test_untrained_weights_are_fresh_and_seeded(tmp_path):

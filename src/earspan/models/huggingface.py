@@ -13,6 +13,7 @@ import transformers
 from torch import Tensor
 
 from earspan.errors import EarspanError
+from earspan.models.huggingface_features import Features
 from earspan.models.huggingface_text import Parts, ctc_recogniser, decoding_recogniser, hushed
 from earspan.models.model import Model, Tap, submodule_taps
 
@@ -49,13 +50,13 @@ def _speech2text(network: Any, extractor: Any) -> Family:
 
 def _wav2vec2(network: Any, extractor: Any) -> Family:
     config = network.config
-    reach = 1 + sum(
+    receptive_field = 1 + sum(
         (kernel - 1) * math.prod(config.conv_stride[:index])
         for index, kernel in enumerate(config.conv_kernel)
     )
     # The encoder's own norm comes before or after its blocks; layers are listed as they fire.
     layers = ["feature_extractor", "encoder.layer_norm", *_blocks(network, "encoder.layers")]
-    return Family(network, layers, offset=reach / 2 / extractor.sampling_rate)
+    return Family(network, layers, offset=receptive_field / 2 / extractor.sampling_rate)
 
 
 def _w2v_bert(network: Any, extractor: Any) -> Family:
@@ -91,20 +92,11 @@ def load_huggingface(source: str, *, untrained: bool) -> Model:
             transformers.utils.cached_file(source, "config.json", local_files_only=True)
         ).parent
         ctc = any(name.endswith("ForCTC") for name in config.architectures or [])
-        auto: Any = transformers.AutoModelForCTC if ctc else transformers.AutoModel
-        if config.is_encoder_decoder:
-            auto = transformers.AutoModelForSpeechSeq2Seq
-        options = {"dtype": torch.float32, "trust_remote_code": False}
-        if untrained:
-            network, missing = auto.from_config(config, **options), []
-        else:
-            network, info = auto.from_pretrained(source, output_loading_info=True, **options)
-            missing = info["missing_keys"]
-    # transformers fills missing weights at random. The mask's embedding is only for training.
-    lacking = sorted(key for key in missing if "masked_spec_embed" not in key)
-    ours = [key for key in lacking if not (config.is_encoder_decoder and "encoder." not in key)]
-    if ours:
-        raise EarspanError(f"{source} lacks {len(ours)} weights, such as {ours[0]}.")
+        network, lacking = _network(source, config, ctc=ctc, untrained=untrained)
+    # Without its decoder's weights a model writes no text, but can still be measured.
+    needed = [key for key in lacking if "encoder." in key or not config.is_encoder_decoder]
+    if needed:
+        raise EarspanError(f"{source} lacks {len(needed)} weights, such as {needed[0]}.")
 
     family = FAMILIES[config.model_type](network.base_model, extractor)
     module = network if ctc else family.encoder
@@ -122,7 +114,7 @@ def load_huggingface(source: str, *, untrained: bool) -> Model:
             raise EarspanError(f"{source} has no tokenizer. Save one in the model's folder.")
         return found
 
-    parts = Parts(network.eval(), extractor, tokenizer)
+    parts = Parts(network.eval(), Features(extractor), tokenizer)
     recogniser = ctc_recogniser(parts) if ctc else None
     if config.is_encoder_decoder and not lacking:
         recogniser = decoding_recogniser(parts, family.block)
@@ -141,8 +133,21 @@ def load_huggingface(source: str, *, untrained: bool) -> Model:
     )
 
 
+def _network(source: str, config: Any, *, ctc: bool, untrained: bool) -> tuple[Any, list[str]]:
+    """The network, and the weights that its files lack, which transformers fills at random."""
+    auto: Any = transformers.AutoModelForCTC if ctc else transformers.AutoModel
+    if config.is_encoder_decoder:
+        auto = transformers.AutoModelForSpeechSeq2Seq
+    options = {"dtype": torch.float32, "trust_remote_code": False}
+    if untrained:
+        return auto.from_config(config, **options), []
+    network, report = auto.from_pretrained(source, output_loading_info=True, **options)
+    # The mask's embedding is only for training.
+    return network, sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key)
+
+
 def _forward(module: Any, parts: Parts, samples: Tensor) -> None:
-    module(parts.features(list(samples))[0])
+    module(parts.features(samples))
 
 
 def _blocks(module: Any, name: str) -> list[str]:

@@ -1,8 +1,10 @@
 """The text that Hugging Face recognisers write, and what their decoders attend to."""
 
+import logging
+import math
 import re
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,33 +12,28 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
+from torch.nn import functional
 
 from earspan.errors import UnusableError
+from earspan.inputs.quieting import quieted
+from earspan.models.architectures.features import real_frames
 from earspan.models.capture import Capture
+from earspan.models.huggingface_ctc import CtcLogits
+from earspan.models.huggingface_features import Features
 from earspan.models.recogniser import Attention, Ctc, Recogniser
 
 
 @dataclass(frozen=True)
 class Parts:
     network: Any
-    extractor: Any
+    features: Features
     tokenizer: Callable[[], Any]
-
-    def features(self, utterances: list[Tensor], length: int = 0) -> tuple[Tensor, Tensor]:
-        """The input and its mask, padded to the longest utterance or to `length` samples."""
-        padding = {"padding": "max_length", "max_length": length} if length else {}
-        features = self.extractor(
-            [samples.cpu().numpy() for samples in utterances],
-            sampling_rate=self.extractor.sampling_rate,
-            truncation=False,
-            return_attention_mask=True,
-            return_tensors="pt",
-            **{"padding": "longest"} | padding,
-        ).to(utterances[0].device)
-        return features[self.extractor.model_input_names[0]], features["attention_mask"]
+    """Loads it when first called, since only text needs one."""
 
 
 def ctc_recogniser(parts: Parts) -> Recogniser:
+    logits_of = CtcLogits(parts.network, parts.features)
+
     def spell(path: list[int]) -> str:
         tokenizer = parts.tokenizer()
         text = tokenizer.decode(path)  # skipping special tokens first would merge double letters
@@ -45,16 +42,14 @@ def ctc_recogniser(parts: Parts) -> Recogniser:
         return text
 
     def transcribe(utterances: list[Tensor]) -> list[str]:
-        # One at a time, since padding changes what most of these models give.
-        outputs = (parts.network(parts.features([samples])[0]) for samples in utterances)
-        return [spell(output.logits[0].argmax(-1).tolist()) for output in outputs]
+        return [spell(logits.argmax(-1).tolist()) for logits in logits_of(utterances)]
 
     return Recogniser(parts.network, transcribe, ctc=Ctc("log_probs", spell))
 
 
 def decoding_recogniser(parts: Parts, block: float | None) -> Recogniser:
     """`block` is the one input length of a Whisper, in seconds."""
-    length = round((block or 0) * parts.extractor.sampling_rate)
+    length = round((block or 0) * parts.features.extractor.sampling_rate)
 
     def transcribe(utterances: list[Tensor]) -> list[str]:
         together = all(len(samples) <= length for samples in utterances)
@@ -66,22 +61,34 @@ def decoding_recogniser(parts: Parts, block: float | None) -> Recogniser:
     return Recogniser(parts.network, transcribe, attend=partial(_attend, parts, length))
 
 
-@contextmanager
-def hushed() -> Iterator[None]:
+def hushed() -> AbstractContextManager[None]:
     """Keep transformers' reports and advice off the terminal."""
-    logging: Any = transformers.logging
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
+    return quieted(transformers.logging.get_logger(), below=logging.ERROR)
+
+
+def _padded_features(parts: Parts, utterances: list[Tensor], length: int) -> Tensor:
+    """Of utterances that are padded to `length` samples, or of one that is longer than that."""
+    value = parts.features.extractor.padding_value
+    rows = [
+        functional.pad(samples, (0, max(length - len(samples), 0)), value=value)
+        for samples in utterances
+    ]
+    return parts.features(torch.stack(rows))
 
 
 def _generate(parts: Parts, utterances: list[Tensor], length: int) -> list[list[int]]:
-    """By greedy search. Whisper goes through longer audio by its own time stamps."""
+    """Each utterance's tokens, by greedy search. `length` is a Whisper's input, or else 0.
+
+    Whisper goes through longer audio by its own time stamps.
+    """
     long = 0 < length < len(utterances[0])
-    inputs, mask = parts.features(utterances, 0 if long else length)
+    inputs = _padded_features(parts, utterances, length)
+    if length:
+        hop = parts.features.extractor.hop_length
+        counts = [math.ceil(len(samples) / hop) for samples in utterances]
+        mask = real_frames(torch.tensor(counts, device=inputs.device), inputs.shape[-1]).int()
+    else:
+        mask = torch.ones(inputs.shape[:2], dtype=torch.int, device=inputs.device)
     options: dict[str, Any] = {"return_timestamps": long} if length else {}
     if _multilingual(parts):
         options["task"] = "transcribe"
@@ -93,27 +100,27 @@ def _generate(parts: Parts, utterances: list[Tensor], length: int) -> list[list[
 
 
 def _attend(parts: Parts, length: int, samples: Tensor, text: str | None) -> list[Attention]:
-    """A step for each token of the text, the one at which the decoder writes it."""
+    """Each decoder layer's cross-attention, at the steps that write the tokens of `text`."""
     network, tokenizer = parts.network, parts.tokenizer()
     if text is None:
-        tokens = [
-            t for t in _generate(parts, [samples], length)[0] if t not in tokenizer.all_special_ids
-        ]
+        (written,) = _generate(parts, [samples], length)
+        tokens = [token for token in written if token not in tokenizer.all_special_ids]
     else:
         spoken = f" {_sentence_case(text)}" if length else text
         tokens = tokenizer.encode(spoken, add_special_tokens=False, split_special_tokens=True)
-    encoded = network.get_encoder()(parts.features([samples], length)[0])
+    encoded = network.get_encoder()(_padded_features(parts, [samples], length))
     prompt = _prompt(parts, encoded) if length else [network.config.decoder_start_token_id]
     if len(prompt) + len(tokens) > network.config.max_target_positions:
         raise UnusableError("its transcript is longer than the decoder's input")
 
     frames = encoded[0].shape[1]
-    real = -(-frames * len(samples) // length) if length else frames
+    real = math.ceil(frames * len(samples) / length) if length else frames
+    writing = slice(len(prompt) - 1, -1)  # a token is written one step before it is read
     weights: list[Tensor] = []
     states: list[Tensor] = []
 
     def keep(module: Any, inputs: Any, output: Tensor) -> None:
-        states.append(inputs[0][0, len(prompt) - 1 : -1])
+        states.append(inputs[0][0, writing])
 
     decoder = network.get_decoder()
     with ExitStack() as hooks, Capture(weights.append):
@@ -123,9 +130,7 @@ def _attend(parts: Parts, length: int, samples: Tensor, text: str | None) -> lis
         decoder(input_ids=ids, encoder_hidden_states=encoded[0], use_cache=False)
     heard = encoded[0][0, :real]
     crossing = zip(weights[1::2], states, strict=True)  # each layer attends to itself first
-    return [
-        Attention(each[:, len(prompt) - 1 : -1, :real], state, heard) for each, state in crossing
-    ]
+    return [Attention(each[:, writing, :real], state, heard) for each, state in crossing]
 
 
 def _multilingual(parts: Parts) -> bool:
@@ -133,7 +138,7 @@ def _multilingual(parts: Parts) -> bool:
 
 
 def _prompt(parts: Parts, encoded: Any) -> list[int]:
-    """Whisper's, with the language that it hears."""
+    """The tokens that start Whisper's decoder, with the language that it detects."""
     settings = parts.network.generation_config
     prompt = [settings.decoder_start_token_id]
     if _multilingual(parts):
