@@ -4,11 +4,15 @@ import inspect
 import os
 import runpy
 import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from earspan.errors import EarspanError, check_seed
 from earspan.models import checkpoints
@@ -28,19 +32,53 @@ def load_model(source: StrPath, *, untrained: bool = False, seed: int = 0) -> Mo
         raise EarspanError("load_model takes a name or a path. Give an object to earspan.wrap.")
     check_seed(seed)
     source = os.path.expanduser(source)
-    with random_state_kept():
-        torch.default_generator.manual_seed(seed)
-        if source.endswith(".py") or source.rpartition(":")[0].endswith(".py"):
-            model = _load_python(source)
-            if untrained:
-                _reset_weights(model)
-        elif checkpoints.is_checkpoint(Path(source)):
+    if source.endswith(".py") or source.rpartition(":")[0].endswith(".py"):
+        with _own_gpu(), _seeded(seed):
+            if torch.cuda.is_available():
+                torch.cuda.manual_seed(seed)  # the file may draw weights there
+            model = _placeable(_load_python(source))
+        if untrained:
+            _reset_weights(model, seed)
+    elif checkpoints.is_checkpoint(Path(source)):
+        with _seeded(seed):
             model = checkpoints.load_checkpoint(Path(source), untrained=untrained)
-        else:
-            from earspan.models.huggingface import load_huggingface
+    else:
+        from earspan.models.huggingface import load_huggingface
 
+        with _seeded(seed):
             model = load_huggingface(source, untrained=untrained)
     return replace(model, name=f"{source} (untrained)" if untrained else source)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    with random_state_kept():
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _own_gpu() -> AbstractContextManager[Any]:
+    """While this is entered, a bare "cuda" is the GPU that torchrun gave this process."""
+    if not torch.cuda.is_available():
+        return nullcontext()
+    index = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+    # A run on the processor may have more processes than there are GPUs.
+    return torch.cuda.device(index) if index < torch.cuda.device_count() else nullcontext()
+
+
+def _placeable(model: Model) -> Model:
+    """A file's model, ready for its process's GPU.
+
+    A module is moved there. A function cannot be, so its own "cuda" must mean that GPU.
+    """
+    if model.module is not None:
+        return replace(model, movable=True)
+
+    def forward(samples: Tensor) -> Any:
+        with _own_gpu():
+            return model.forward(samples)
+
+    return replace(model, forward=forward)
 
 
 def _load_python(source: str) -> Model:
@@ -72,16 +110,23 @@ def _is_factory(found: object) -> bool:
     return all(p.default is not p.empty for p in inspect.signature(found).parameters.values())
 
 
-def _reset_weights(model: Model) -> None:
+def _reset_weights(model: Model, seed: int) -> None:
+    """Draw fresh weights on the processor, since each device has its own random numbers."""
     module = model.module or nn.Module()
     before = {name: weight.detach().clone() for name, weight in module.named_parameters()}
     if not before:
         raise EarspanError("Only a torch.nn.Module with parameters can be loaded untrained.")
-    for part in module.modules():
-        for method in ("reset_parameters", "_reset_parameters"):
-            getattr(part, method, lambda: None)()
+    # The file has drawn from `seed`, more or less by its device, so these take a stream apart.
+    fresh_seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
+    home = model.device
+    module.cpu()
+    with _seeded(fresh_seed):
+        for part in module.modules():
+            for method in ("reset_parameters", "_reset_parameters"):
+                getattr(part, method, lambda: None)()
+    module.to(home)
     for name, weight in module.named_parameters():
-        if weight.unique().numel() > 1 and weight.equal(before[name]):
+        if weight.unique().numel() > 1 and weight.cpu().equal(before[name].cpu()):
             raise EarspanError(
                 f"Cannot draw fresh weights for {name}: its module has no reset_parameters(). "
                 "Add that method, or build the untrained model in your file."
