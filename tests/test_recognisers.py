@@ -2,7 +2,12 @@
 
 import dataclasses
 import enum
+import logging
 import os
+import signal
+import socket
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -13,6 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 from safetensors.torch import load_file
+from simulated_gpu import simulated_gpu
 from torch import nn
 
 import earspan
@@ -132,6 +138,109 @@ def test_an_interrupted_run_resumes_to_the_same_weights(timit, tmp_path, monkeyp
     cut[-1].write_bytes(cut[-1].read_bytes()[:9000])
     with pytest.raises(EarspanError, match="damaged"):
         earspan.load_model(tmp_path / "cut")
+
+
+def test_training_leaves_the_process_as_it_was(timit, tmp_path, monkeypatch, request):
+    def state():
+        return {
+            "environment": dict(os.environ),
+            "disabled": logging.root.manager.disable,
+            "levels": [logging.getLogger(name).level for name in ("", *loop.LIGHTNING_LOGGERS)],
+            "signals": [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)],
+            "torch": (torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()),
+            "random": torch.get_rng_state().tolist(),
+        }
+
+    limits = []
+
+    def interrupt(self):
+        limits.append(os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"])
+        raise KeyboardInterrupt
+
+    monkeypatch.delenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY", raising=False)
+    request.addfinalizer(lambda: logging.disable(logging.NOTSET))
+    logging.disable(logging.DEBUG)
+    before = state()
+    train("bilstm-small", timit, tmp_path / "whole", epochs=1)
+    assert state() == before
+    monkeypatch.setattr(loop.Trainee, "prepare_data", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        train("bilstm-small", timit, tmp_path / "cut")
+    assert state() == before
+    assert limits == ["128"]
+
+
+@pytest.mark.parametrize(
+    ("family", "kind", "precision"),
+    [
+        ("deepspeech2", "cuda", "16-mixed"),
+        ("encoder-decoder", "cuda", "16-mixed"),
+        ("quartznet", "cuda", "bf16-mixed"),
+        ("quartznet", "mps", "32-true"),
+    ],
+)
+def test_lstms_on_a_gpu_get_a_gradient_scaler(family, kind, precision):
+    network, device = small(family), torch.device(kind)
+    with simulated_gpu(kind):
+        assert loop.choose_precision(network, device, full_precision=False) == precision
+        assert loop.choose_precision(network, device, full_precision=True) == "32-true"
+
+
+def run_script(folder, code, *launcher):
+    (folder / "script.py").write_text(code)
+    command = [sys.executable, *launcher, "script.py"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+UNGUARDED = """
+import multiprocessing, earspan
+from earspan.training import loop
+multiprocessing.set_start_method("spawn")
+options = dict(epochs=2, batch_size=1, augment=0.5, progress=False)
+earspan.train("quartznet-small", {audio!r}, "inline", **options)
+loop.reader_threads = lambda *_: 2
+earspan.train("quartznet-small", {audio!r}, "ahead", **options)
+"""
+
+
+def test_an_unguarded_script_reads_ahead_under_spawn_to_the_same_weights(timit, tmp_path):
+    run_script(tmp_path, UNGUARDED.format(audio=str(timit)))
+    inline, ahead = (earspan.load_model(tmp_path / name) for name in ("inline", "ahead"))
+    assert ahead.checksum() == inline.checksum()
+
+
+SHARED = """
+import earspan
+for epochs in (1, 2):
+    earspan.train("bilstm-small", "speech", "model", epochs=epochs, batch_size=2, progress=False)
+"""
+
+
+def test_two_processes_go_on_and_resume_past_batches_that_cannot_be_read(tmp_path):
+    # By length, the second process gets "b" and "d" in every epoch, and so never reads anything.
+    (tmp_path / "speech").mkdir()
+    for count, name in enumerate("abcd", 2):
+        samples = tones("a" * count) * (np.nan if name in "bd" else 1)
+        soundfile.write(tmp_path / "speech" / f"{name}.wav", samples, RATE, "FLOAT")
+        (tmp_path / "speech" / f"{name}.txt").write_text("a")
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        address = ["--master-addr=127.0.0.1", f"--master-port={spare.getsockname()[1]}"]
+    done = run_script(
+        tmp_path, SHARED, "-m", "torch.distributed.run", "--nproc-per-node=2", *address
+    )
+    assert "Left out 2 of the recordings" in done.stderr
+    losses = pd.read_csv(tmp_path / "model" / "history.csv").loss
+    assert 0 < losses[1] < losses[0]
+
+
+def test_a_corpus_of_which_nothing_can_be_read_is_an_error(tmp_path):
+    soundfile.write(tmp_path / "a.wav", tones("abc") * np.nan, RATE, "FLOAT")
+    (tmp_path / "a.txt").write_text("abc")
+    with pytest.raises(EarspanError, match=r"No recording could be read.*NaN"):
+        train("bilstm-small", tmp_path, tmp_path / "model")
 
 
 def test_a_trained_folder_is_a_model_whose_epochs_can_be_picked(timit, tmp_path):

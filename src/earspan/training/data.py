@@ -1,7 +1,10 @@
 """Labelled utterances, and their batches."""
 
+import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ from torch import Tensor
 from earspan.errors import UnusableError
 from earspan.inputs.audio.recordings import Recording
 from earspan.inputs.corpus.references import References
+from earspan.inputs.read_ahead import read_ahead
 from earspan.models.architectures.blueprint import SAMPLE_RATE, Blueprint
 from earspan.models.architectures.building import padded
 from earspan.training.augmentation import augmented
@@ -41,14 +45,14 @@ class Utterances:
         chosen = rng.permutation(len(self.recordings))[: self.preset.files_per_epoch]
         seconds = np.array([self.recordings[index].seconds for index in chosen])
         chosen = chosen[np.argsort(seconds * rng.uniform(0.98, 1.02, len(chosen)))]
-        count = min(-(-len(chosen) // self.preset.batch_size), len(chosen) // devices)
+        count = min(math.ceil(len(chosen) / self.preset.batch_size), len(chosen) // devices)
         batches = np.array_split(chosen, count)
         # The first epoch goes from short to long, since alignments are found on short ones.
-        return [batches[i].tolist() for i in (rng.permutation(count) if epoch else range(count))]
+        order = rng.permutation(count) if epoch else range(count)
+        return [batches[index].tolist() for index in order]
 
-    def __getitem__(self, key: tuple[int, list[int]]) -> Batch:
-        """The batch of these indices in this epoch."""
-        epoch, indices = key
+    def read(self, epoch: int, indices: list[int]) -> Batch:
+        """These utterances, augmented as they are in this epoch."""
         audio, labels, skipped = [], [], {}
         for index in indices:
             try:
@@ -62,14 +66,35 @@ class Utterances:
         return Batch((*padded(audio), padded(labels)[0]) if audio else None, skipped)
 
 
+@dataclass(frozen=True)
+class Epoch:
+    """One process's batches in one epoch, read ahead by `threads` threads if there are any."""
+
+    utterances: Utterances
+    number: int
+    batches: list[list[int]]
+    threads: int
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[Batch]:
+        read = partial(self.utterances.read, self.number)
+        if not self.threads:
+            return map(read, self.batches)
+        return (batch.result() for batch in read_ahead(read, self.batches, self.threads))
+
+
 def label(spoken: References, preset: Preset, seed: int) -> Utterances:
     """The usable utterances. Their preset holds the labels that they need."""
     blueprint, corpus, said = preset.blueprint, spoken.corpus, spoken.said
     split = list if blueprint.targets == "graphemes" else str.split
     tokens = {index: split(text) for index, text in said.items()}
     for index, each in tokens.items():
-        if fault := _fault(corpus.recordings[index], each, blueprint):
-            spoken.leave_out(index, fault)
+        try:
+            _check_length(corpus.recordings[index], each, blueprint)
+        except UnusableError as error:
+            spoken.leave_out(index, str(error))
     spoken.require_some()
 
     counts = Counter(token for index in said for token in tokens[index])
@@ -84,9 +109,9 @@ def label(spoken: References, preset: Preset, seed: int) -> Utterances:
     )
 
 
-def _fault(recording: Recording, tokens: list[str], blueprint: Blueprint) -> str:
+def _check_length(recording: Recording, tokens: list[str], blueprint: Blueprint) -> None:
     if recording.seconds > LONGEST_SECONDS:
-        return f"longer than {LONGEST_SECONDS} s: cut it into utterances"
-    if max(len(tokens), 2) > recording.seconds * 100 / blueprint.stack:
-        return "too short for its transcript"
-    return ""
+        raise UnusableError(f"longer than {LONGEST_SECONDS} s: cut it into utterances")
+    frames = recording.seconds * 100 / blueprint.stack
+    if frames < max(len(tokens), 2):
+        raise UnusableError("too short for its transcript")

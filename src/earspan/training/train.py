@@ -1,30 +1,30 @@
 """`train`: from a corpus to a folder of checkpoints."""
 
-import json
 import os
 import warnings
-import zipfile
-import zlib
-from contextlib import suppress
-from dataclasses import asdict, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
-from earspan.errors import EarspanError, EarspanWarning, UnusableError, check_choice, extra
+from earspan.errors import EarspanError, EarspanWarning, check_choice, extra
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.inputs.corpus.references import check_phone_options, references
-from earspan.models import checkpoints
 from earspan.models.architectures.building import as_model, build
 from earspan.models.loading import load_model
 from earspan.models.model import Model, random_state_kept
 from earspan.options import function_of
 from earspan.progress import progress_bar
-from earspan.results.storage import as_path, atomic, check_writable
+from earspan.results.storage import as_path
 from earspan.runtime.devices import choose_device, memory_reused
 from earspan.runtime.processes import Processes
-from earspan.training.data import Utterances, label
+from earspan.training.data import label
+from earspan.training.folder import Stage, check_folder, prepare_folder, run_configuration, stage_of
 from earspan.training.options import TrainingOptions
 from earspan.training.presets import PRESETS, Preset
+
+# oneDNN would keep its working memory for each of 1,024 batch shapes, which is gigabytes. It has
+# no other switch than these, which it reads when it first runs.
+CACHE_LIMITS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "128"}
 
 
 @function_of(TrainingOptions)
@@ -34,118 +34,81 @@ def train(options: TrainingOptions) -> Model:
     The same call resumes an interrupted run, and leaves a finished one alone.
     Settings left at None are the preset's.
     """
+    with _training_environment():
+        _train(options)
+    return load_model(as_path(options.out))
+
+
+def _train(options: TrainingOptions) -> None:
     with extra("train"):
         from earspan.training import loop
-    # oneDNN would keep its working memory for each of 1,024 batch shapes, which is gigabytes.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "128")
-    changes = {
-        "epochs": options.epochs,
-        "batch_size": options.batch_size,
-        "learning_rate": options.learning_rate,
-    }
-    settings = _settings(options.preset, options.targets, changes | {"augment": options.augment})
-    folder = as_path(options.out)
-    own = [folder / name for name in (checkpoints.CONFIGURATION, loop.RESUME, loop.HISTORY)]
-    own += checkpoints.numbered_epochs(folder).values()
-    check_writable(own, overwrite=options.overwrite or own[0].exists())
+    preset, folder = _preset(options), as_path(options.out)
+    check_folder(folder, overwrite=options.overwrite)
+
     corpus = load_corpus(options.audio, alignments=options.alignments)
-    phones = settings.blueprint.targets == "phones"
+    phones = preset.blueprint.targets == "phones"
     check_phone_options(phones, options.alignments, options.dictionary)
     spoken = references(corpus, phones=phones, dictionary=options.dictionary)
-    utterances = label(spoken, settings, options.seed)
+    utterances = label(spoken, preset, options.seed)
     for note in spoken.notes():
-        warnings.warn(note, EarspanWarning, stacklevel=3)
+        _warn(note)
 
     network = build(utterances.preset.blueprint, options.seed)
-    chosen = choose_device(as_model(network, options.preset), options.device)
-    processes = Processes.join(chosen)
-    if min(len(utterances.recordings), settings.batch_size) < processes.count:
+    device = choose_device(as_model(network, options.preset), options.device)
+    processes = Processes.join(device)
+    if processes.count > 1 and device.type == "mps":
+        raise EarspanError("Processes cannot share MPS. Train in one, or give --device cpu.")
+    if min(len(utterances.recordings), preset.batch_size) < processes.count:
         raise EarspanError(f"{processes.count} devices need batches of that many utterances.")
-    configuration = _configuration(options.preset, utterances)
-    state = processes.first(
-        _state(configuration, own[1], settings.epochs, overwrite=options.overwrite)
-    )
+
+    configuration = run_configuration(options.preset, utterances)
+    stage = stage_of(folder, configuration, preset.epochs, overwrite=options.overwrite)
+    stage = processes.first(stage)
     if processes.rank == 0:
-        if state == "new":
-            for file in own:
-                file.unlink(missing_ok=True)
-        with atomic(own[0]) as (draft,):
-            draft.write_text(json.dumps(configuration | {"epochs": int(settings.epochs)}, indent=1))
-        if not checkpoints.numbered_epochs(folder):
-            checkpoints.save_epoch(network, folder, 0)
+        prepare_folder(folder, stage, configuration, preset.epochs, network)
     processes.gather(None)  # none starts before the folder is ready
-    if state == "finished":
-        warnings.warn(f"{folder} already holds these epochs.", EarspanWarning, stacklevel=3)
-        return load_model(folder)
+    if stage is Stage.FINISHED:
+        _warn(f"{folder} already holds these epochs.")
+        return
 
     shown = options.progress and processes.rank == 0
     with progress_bar("Training", show=shown) as report, memory_reused(), random_state_kept():
         trainee = loop.Trainee(network.train(), utterances, folder, report)
-        loop.fit(trainee, chosen, full_precision=options.full_precision)
-    processes.gather(None)  # nor ends before the last epoch is written
-    if trainee.skipped:
-        warnings.warn(corpus.left_out(trainee.skipped)[0], EarspanWarning, stacklevel=3)
-    return load_model(folder)
+        loop.fit(trainee, device, full_precision=options.full_precision)
+    unread: dict[str, str] = {}
+    for skipped in processes.gather(trainee.skipped):  # this also waits for the last epoch's file
+        unread |= skipped
+    if unread:
+        _warn(corpus.left_out(unread)[0])
 
 
-def _settings(name: str, targets: str | None, changes: dict[str, Any]) -> Preset:
-    check_choice("preset", name, PRESETS)
-    blueprint = PRESETS[name].blueprint
-    if targets is not None:
-        attends = blueprint.family == "encoder-decoder"
-        check_choice("targets", targets, ["phones", *([] if attends else ["graphemes", "words"])])
-        blueprint = replace(blueprint, targets=targets)
-    given = {key: value for key, value in changes.items() if value is not None}
-    return replace(PRESETS[name], blueprint=blueprint, **given)
+def _preset(options: TrainingOptions) -> Preset:
+    """The preset that is named, with the settings that are given in place of its own."""
+    check_choice("preset", options.preset, PRESETS)
+    preset = PRESETS[options.preset]
+    if options.targets is not None:
+        if preset.blueprint.family == "encoder-decoder":
+            check_choice("targets", options.targets, ["phones"])
+        preset = replace(preset, blueprint=replace(preset.blueprint, targets=options.targets))
+    for name in ("epochs", "batch_size", "learning_rate", "augment"):
+        if (value := getattr(options, name)) is not None:
+            preset = replace(preset, **{name: value})
+    return preset
 
 
-def _configuration(name: str, utterances: Utterances) -> dict[str, Any]:
-    settings = asdict(utterances.preset)
-    del settings["blueprint"], settings["epochs"]
-    lengths = [recording.length for recording in utterances.recordings]
-    corpus = zlib.crc32(json.dumps([lengths, utterances.labels]).encode())
-    for recording in utterances.recordings[:: len(lengths) // 50 + 1]:
-        with suppress(UnusableError):
-            first_second = recording.decode(recording.sample_rate, 0, recording.sample_rate)
-            corpus = zlib.crc32(first_second.data, corpus)
-    training = {"preset": name, **settings, "seed": int(utterances.seed), "corpus": corpus}
-    return checkpoints.configuration_of(utterances.preset.blueprint, training)
-
-
-def _state(configuration: dict[str, Any], resume: Path, epochs: int, *, overwrite: bool) -> str:
-    """An unfinished run of the same job goes on even with `overwrite`, as if it had not stopped."""
-    if not resume.with_name(checkpoints.CONFIGURATION).exists():
-        return "new"
+@contextmanager
+def _training_environment() -> Iterator[None]:
+    """Set `CACHE_LIMITS`. Afterwards undo that, and the variables that Lightning sets."""
+    before = dict(os.environ)
+    for name, limit in CACHE_LIMITS.items():
+        os.environ.setdefault(name, limit)
     try:
-        if not _is_finished(configuration, resume, epochs):
-            planned = checkpoints.read_configuration(resume.parent).get("epochs")
-            return "new" if overwrite and planned != epochs else "unfinished"
-    except EarspanError:
-        if not overwrite:
-            raise
-    return "new" if overwrite else "finished"
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before.items() - os.environ.items())
 
 
-def _is_finished(configuration: dict[str, Any], resume: Path, epochs: int) -> bool:
-    """Refuses a folder that can be neither kept nor continued."""
-    folder = resume.parent
-    afresh = "start afresh with --overwrite (overwrite=True in Python)"
-    ours, theirs = (
-        each["blueprint"] | each["training"]
-        for each in (configuration, checkpoints.read_configuration(folder))
-    )
-    if differing := [name for name in ours if ours[name] != theirs.get(name)]:
-        raise EarspanError(
-            f"{folder} holds a run that differs in: {', '.join(differing)}. Choose another "
-            f"folder, or {afresh}."
-        )
-    last = max(checkpoints.numbered_epochs(folder), default=0)
-    if last > epochs:
-        raise EarspanError(f"{folder} already holds {last} epochs. Ask for more, or {afresh}.")
-    if last < epochs and (last > 1 or resume.exists()) and not zipfile.is_zipfile(resume):
-        raise EarspanError(
-            f"{resume} is missing or damaged, so the run cannot go on. Its epochs still load. "
-            f"Choose another folder, or {afresh}."
-        )
-    return last == epochs
+def _warn(note: str) -> None:
+    warnings.warn(note, EarspanWarning, stacklevel=5)  # at the caller of `train`

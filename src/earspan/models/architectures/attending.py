@@ -12,7 +12,7 @@ from earspan.models.architectures.features import BANDS, filterbank, real_frames
 from earspan.models.architectures.network import Network, ctc_loss
 
 EMBEDDING, LOCATION_FILTERS = 64, 10
-FASTEST_SPEECH = 0.4  # labels in 10 ms, three times the usual rate of phones
+FASTEST_SPEECH = 0.4  # labels in 10 ms, three times as many as speech has phones
 DIAGONAL = 0.12  # the deviation of the band that guides attention, as a share of the utterance
 
 
@@ -59,7 +59,7 @@ class EncoderDecoder(Network):
         return Step(*(torch.stack(each, 1) for each in zip(*steps, strict=True)))
 
     def loss(self, samples: Tensor, lengths: Tensor, labels: Tensor, guide: float = 0) -> Tensor:
-        """The aids are CTC on the encoder, and a pull to the diagonal."""
+        """Cross-entropy, plus `guide` times CTC on the encoder and attention off the diagonal."""
         encoded, counts = self.encode(samples, lengths), self.counts(samples, lengths)
         steps, sizes = self.follow(encoded, counts, labels), labels.count_nonzero(1) + 1
         real = real_frames(sizes, labels.shape[1] + 1)
@@ -67,11 +67,11 @@ class EncoderDecoder(Network):
         loss = functional.cross_entropy(self._logits(steps)[real], wanted[real])
         if not guide:
             return loss
-        rows, columns = (
-            torch.arange(size, device=labels.device) / each[:, None]
-            for size, each in zip(steps.weights.shape[1:], (sizes, counts), strict=True)
-        )
-        far = 1 - torch.exp(-((rows[..., None] - columns[:, None]) / DIAGONAL).square() / 2)
+        _, step_count, frame_count = steps.weights.shape
+        share_written = torch.arange(step_count, device=labels.device) / sizes[:, None]
+        share_heard = torch.arange(frame_count, device=labels.device) / counts[:, None]
+        off_diagonal = share_written[..., None] - share_heard[:, None]
+        far = 1 - torch.exp(-(off_diagonal / DIAGONAL).square() / 2)
         astray = (steps.weights * far).sum(-1)[real].mean()
         return loss + guide * (ctc_loss(self.read_out(encoded), counts, labels) + astray)
 
@@ -90,7 +90,7 @@ class EncoderDecoder(Network):
         return self.generator(torch.cat([step.state, step.glimpse], -1)).float()
 
     def _steps(self, encoded: Tensor, counts: Tensor) -> Generator[Step, Tensor, None]:
-        """Gives a step, and takes the labels [batch] that it led to."""
+        """The decoder, as a generator. It yields a step, and is sent the labels [batch] written."""
         padding = ~real_frames(counts, encoded.shape[1])
         keys, width = self.key(encoded), self.location.in_features
         weights = functional.one_hot(torch.zeros_like(counts), encoded.shape[1]).float()

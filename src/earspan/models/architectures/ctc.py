@@ -45,7 +45,7 @@ class Recurrent(Network):
         return self.through_lstms(frames, self.counts(samples, lengths))
 
     def loss(self, samples: Tensor, lengths: Tensor, labels: Tensor, guide: float = 0) -> Tensor:
-        """The aid is CTC on lstm2 too. Seven layers do not find the alignment in a short run."""
+        """CTC, plus `guide` times CTC on lstm2, as seven layers are slow to align."""
         early: list[Tensor] = []
         with self.get_submodule("lstm2").register_forward_hook(lambda *each: early.append(each[2])):
             loss = super().loss(samples, lengths, labels)

@@ -93,6 +93,9 @@ class Network(nn.Module, ABC):
 
 
 def ctc_loss(log_probs: Tensor, counts: Tensor, labels: Tensor) -> Tensor:
+    """Nats for each label, from log-probabilities [batch, frames, labels] of `counts` frames."""
+    if log_probs.device.type == "mps":  # many versions of torch have no CTC loss there
+        return ctc_loss(log_probs.cpu(), counts.cpu(), labels.cpu()).to(log_probs.device)
     sizes = labels.count_nonzero(1)
     total = functional.ctc_loss(
         log_probs.transpose(0, 1), labels, counts, sizes, reduction="sum", zero_infinity=True
