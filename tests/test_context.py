@@ -169,3 +169,31 @@ def test_word_errors_end_at_the_look_ahead_that_the_recogniser_has(tmp_path):
 def test_bad_options_are_named(options, message):
     with pytest.raises(EarspanError, match=message):
         context(boxcar(100, 0), **options)
+
+
+def carrying_state():
+    plain, last = boxcar(200, 0), [0]
+
+    def respond(samples):
+        response = plain(samples) + last[0]
+        last[0] = response[0, -1]
+        return response
+
+    return respond
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: torch.nn.functional.dropout(boxcar(200, 0)(x), 0.1), carrying_state()],
+    ids=["dropout", "carried state"],
+)
+def test_a_model_that_does_not_repeat_itself_is_refused(function):
+    with pytest.raises(EarspanError, match="random from call to call"):
+        context(function)
+
+
+def test_a_model_that_mixes_its_batch_hears_one_excerpt_at_a_time():
+    causal = boxcar(200, 0)
+    result = context(lambda x: causal(x + x.mean(0)))
+    assert result.recommendation == (0, 200)
+    assert (result.dataset.batch, context(causal).dataset.batch > 1) == (1, True)

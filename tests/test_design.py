@@ -11,12 +11,13 @@ from known import RATE, white_noise
 
 from earspan.analyses.windows.design import Design
 from earspan.analyses.windows.estimate import crossing, smoother
-from earspan.analyses.windows.moments import pearson, reduce
+from earspan.analyses.windows.moments import reduce
 from earspan.analyses.windows.options import PAPER_DURATIONS
 from earspan.analyses.windows.stimuli import Stimuli
 from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import find_recordings
 from earspan.inputs.audio.splicing import join
+from earspan.stats.correlations import pearson
 
 NOISE = find_recordings(white_noise(), RATE)[0]
 POOL = Pool(NOISE, choose_pieces(NOISE, 1e9, 0), sample_rate=RATE)

@@ -17,6 +17,9 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from earspan.errors import EarspanError, check_number
 from earspan.models.recogniser import Recogniser
 
+# From the processor's allocator, CUDA and MPS, cuBLAS and cuFFT, and cuDNN.
+OUT_OF_MEMORY = ("allocate memory", "out of memory", "alloc_failed", "allocation_failed")
+
 Sink = Callable[[str, Tensor], None]
 
 
@@ -99,8 +102,7 @@ class Model:
                     raise
                 raise EarspanError(
                     f"{self.name} failed on a float32 tensor [batch, samples] of shape "
-                    f"{list(samples.shape)}: {type(error).__name__}: {error}\n"
-                    "If it takes only one input length, declare that with wrap(block=SECONDS)."
+                    f"{list(samples.shape)}: {type(error).__name__}: {error}"
                 ) from error
         own_name = "model_output" if "output" in self.taps else "output"
         named = output if isinstance(output, Mapping) else {own_name: output}
@@ -191,10 +193,9 @@ def wrap(
 
 
 def out_of_memory(error: Exception) -> bool:
-    """On a processor, torch has only a message to say so."""
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(
-        error
-    )
+    """Only torch's CUDA allocator has a type for it. All else has only a message to say so."""
+    said = any(phrase in str(error).lower() for phrase in OUT_OF_MEMORY)
+    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def check_model(model: object) -> None:

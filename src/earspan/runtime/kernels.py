@@ -1,21 +1,21 @@
 """Faster ways to compute a large model's products, without touching the model.
 
 On x86 processors oneDNN's channels-last convolution is up to twice as fast as what torch calls
-for linear layers, attention and ordinary convolutions. Whoever turns this on must check that the
-model's responses stay the same.
+for linear layers, attention and ordinary convolutions. The probe turns this on, where the model's
+responses stay the same.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from earspan.models.model import Model
-from earspan.runtime.devices import memory_reused
 
 LARGE = 1e6  # parameters
 
@@ -24,13 +24,11 @@ def worthwhile(model: Model) -> bool:
     return model.module is not None and sum(p.numel() for p in model.module.parameters()) >= LARGE
 
 
-@contextmanager
-def running(model: Model, device: torch.device) -> Iterator[None]:
-    """Evaluation mode for all of a model, in float32 and as fast as that can be."""
-    # Only the models that earspan loads itself are known to suit the kernels without a check.
-    kernels = Kernels(device) if model.movable and worthwhile(model) else nullcontext()
-    with model.whole().evaluating(device), memory_reused(), kernels:
-        yield
+def kernels_name(device: torch.device) -> str:
+    """Elsewhere than on x86, `Kernels` changes only the number format."""
+    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    onednn = device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()
+    return "oneDNN channels-last" if onednn else "torch"
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -40,14 +38,18 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 class Kernels(TorchFunctionMode):
-    """While this is entered, products take the faster path, and use bfloat16 if `reduced`.
+    """While this is entered, products take the faster path, and use `bfloat16` if it is set.
 
-    All that lies between them stays float32, so `reduced` may change in the middle of a pass.
+    All that lies between them stays float32, so `bfloat16` may change in the middle of a pass.
+    A model's decoder keeps torch's own kernels, since the probe checks only its encoder.
     """
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, model: Model | None = None) -> None:
         super().__init__()
-        self.reduced = False
+        self.bfloat16 = False
+        self._unchecked = _decoder_parts(model) if model else []
+        self._paused = False
+        self._hooks = ExitStack()
         self._device = device.type
         self._products: dict[Any, Callable[..., Any]] = {
             functional.linear: _linear,
@@ -56,17 +58,29 @@ class Kernels(TorchFunctionMode):
             functional.group_norm: self._group_norm,
             functional.scaled_dot_product_attention: self._attention,
         }
-        x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        if not (device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()):
+        if kernels_name(device) == "torch":
             self._products = {each: each for each in self._products}
         whole: list[Any] = [torch.lstm, torch.gru, functional.multi_head_attention_forward]
         self._products |= {each: each for each in whole}
 
+    def __enter__(self) -> "Kernels":
+        def pause(*_: Any, paused: bool) -> None:
+            self._paused = paused
+
+        for part in self._unchecked:
+            self._hooks.enter_context(part.register_forward_pre_hook(partial(pause, paused=True)))
+            self._hooks.enter_context(part.register_forward_hook(partial(pause, paused=False)))
+        return super().__enter__()
+
+    def __exit__(self, *details: Any) -> None:
+        self._hooks.close()
+        super().__exit__(*details)
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         ours = func in self._products and args and args[0].dtype == torch.float32
-        if not ours or torch.is_autocast_enabled(self._device):
+        if not ours or self._paused or torch.is_autocast_enabled(self._device):
             return func(*args, **kwargs or {})
-        with torch.autocast(self._device, torch.bfloat16, self.reduced, cache_enabled=False):
+        with torch.autocast(self._device, torch.bfloat16, self.bfloat16, cache_enabled=False):
             output = self._products[func](*args, **kwargs or {})
         if isinstance(output, Tensor):
             return output.float()
@@ -92,7 +106,7 @@ class Kernels(TorchFunctionMode):
 
     def _conv2d(self, input: Tensor, weight: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         # With few inputs to each output, converting the output back would cost more than it saved.
-        reduced = self.reduced and weight[0].numel() > 64
+        reduced = self.bfloat16 and weight[0].numel() > 64
         dtype = torch.bfloat16 if reduced else torch.float32
         image, kernel = (
             each.to(dtype, memory_format=torch.channels_last) for each in (input, weight)
@@ -121,6 +135,19 @@ class Kernels(TorchFunctionMode):
         with torch.autocast("cpu", enabled=False):
             outputs = [_linear(_linear(q, k).softmax(-1), v) for q, k, v in heads]
         return torch.stack(outputs).unflatten(0, query.shape[:-2])
+
+
+def _decoder_parts(model: Model) -> list[nn.Module]:
+    """The outermost parts of a recogniser that lie outside the model's own module."""
+
+    def outside(module: nn.Module) -> list[nn.Module]:
+        if module is model.module:
+            return []
+        if any(part is model.module for part in module.modules()):
+            return [part for child in module.children() for part in outside(child)]
+        return [module]
+
+    return outside(model.recogniser.network) if model.recogniser else []
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

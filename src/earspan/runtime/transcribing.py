@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Mapping
 
 import torch
+from torch import Tensor
 
 from earspan.errors import EarspanError, UnusableError
 from earspan.inputs.audio.recordings import Recording, Samples
 from earspan.inputs.audio.stretching import stretched
 from earspan.models.model import Model
 from earspan.models.recogniser import Recogniser
+from earspan.runtime.runner import Runner
+from earspan.runtime.utterances import SHORTEST_SECONDS
 
-BATCH = 8
-SHORTEST_SECONDS, LONGEST_SECONDS = 0.1, 120  # attention's memory grows with the square
+LONGEST_SECONDS = 120  # attention's memory grows with the square
+DECODER_BATCH = 8  # a decoder does little in each step, so it gains from a batch on any device
 
 
 def recogniser_of(model: Model) -> Recogniser:
@@ -24,26 +27,27 @@ def recogniser_of(model: Model) -> Recogniser:
 
 
 def transcribe(
-    model: Model,
+    runner: Runner,
     recordings: Mapping[int, Recording],
-    device: torch.device,
     skipped: dict[str, str],
     stretch: float = 1.0,
 ) -> Iterator[tuple[int, str]]:
     """Each recording's key and text, longest first. Those that cannot be used go in `skipped`."""
-    order = sorted(recordings, key=lambda key: -recordings[key].seconds)
-    for first in range(0, len(order), BATCH):
-        batch = {}
-        for key in order[first : first + BATCH]:
-            try:
-                samples = utterance(recordings[key], model)
-            except UnusableError as error:
-                skipped[recordings[key].name] = str(error)
-            else:
-                changed = stretched(samples, model.sample_rate, stretch)
-                batch[key] = torch.from_numpy(changed).to(device)
-        if batch:
-            yield from zip(batch, recogniser_of(model).transcribe([*batch.values()]), strict=True)
+    model = runner.model
+    keys: list[int] = []
+    waiting: list[Tensor] = []
+    for key in sorted(recordings, key=lambda key: -recordings[key].seconds):
+        try:
+            samples = utterance(recordings[key], model)
+        except UnusableError as error:
+            skipped[recordings[key].name] = str(error)
+            continue
+        keys.append(key)
+        waiting.append(torch.from_numpy(stretched(samples, model.sample_rate, stretch)))
+        if len(waiting) >= _batch(runner, waiting[0]):
+            yield from zip(keys, _texts(runner, waiting), strict=True)
+            keys, waiting = [], []
+    yield from zip(keys, _texts(runner, waiting), strict=True)
 
 
 def utterance(recording: Recording, model: Model) -> Samples:
@@ -53,3 +57,20 @@ def utterance(recording: Recording, model: Model) -> Samples:
     if recording.seconds < SHORTEST_SECONDS:
         raise UnusableError(f"shorter than {SHORTEST_SECONDS} s")
     return recording.decode(model.sample_rate)
+
+
+def _batch(runner: Runner, longest: Tensor) -> int:
+    model = runner.model
+    size = runner.batch(max(len(longest) / model.sample_rate, model.block or 0))
+    if recogniser_of(model).attend:
+        size = max(size, min(DECODER_BATCH, runner.execution.batch))
+    return int(min(size, runner.usage.batch_limit))
+
+
+def _texts(runner: Runner, utterances: list[Tensor]) -> list[str]:
+    texts: list[str] = []
+    while left := utterances[len(texts) :]:
+        batch = left[: _batch(runner, left[0])]
+        with runner.batching(len(batch)), runner.kernels():
+            texts += recogniser_of(runner.model).transcribe([x.to(runner.device) for x in batch])
+    return texts

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,8 +19,10 @@ from earspan.models.model import Model
 from earspan.models.recogniser import Attention
 from earspan.progress import progress_bar
 from earspan.results.storage import StrPath
-from earspan.runtime.kernels import running
-from earspan.runtime.transcribing import SHORTEST_SECONDS, recogniser_of, transcribe
+from earspan.runtime.devices import running
+from earspan.runtime.runner import Runner
+from earspan.runtime.transcribing import recogniser_of, transcribe
+from earspan.runtime.utterances import SHORTEST_SECONDS, utterance_runner
 
 CROSS_SECONDS, SELF_SECONDS = 40, 20  # the longest parts. Self-attention grows with the square
 
@@ -33,6 +36,8 @@ class Listener:
     progress: bool
     skipped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    """How the model was run."""
 
     def fill(self, maps: Maps, *, best: int | None, decode: bool, seed: int) -> str:
         """In a random order, in case they do not all fit. Gives what kind of maps they are."""
@@ -44,8 +49,9 @@ class Listener:
             texts |= self._spoken.said if recogniser.phones else enumerate(self.corpus.transcripts)
         rng, forced = np.random.default_rng(seed), 0
 
-        with running(self.model, self.device):
-            chosen = self._best(best, rng) if best else list(range(len(recordings)))
+        with running(self.model.whole(), self.device):
+            runner = utterance_runner(self.model, self.device, recordings)
+            chosen = self._best(runner, best, rng) if best else list(range(len(recordings)))
             # An empty recording keeps a part, so that it is named as left out.
             parts = [p for i in chosen for p in cut(recordings, i, longest) or [Piece(i, 0, 0)]]
             by_part = len(chosen) < 2 * FEWEST_UTTERANCES
@@ -54,7 +60,8 @@ class Listener:
                     index, start, stop = parts[number]
                     text = texts.get(index) if stop - start == recordings[index].length else None
                     try:
-                        layers = self._hear(parts[number], text, longest)
+                        with runner.kernels():
+                            layers = self._hear(parts[number], text, longest)
                     except UnusableError as error:
                         self.skipped[recordings[index].name] = str(error)
                     else:
@@ -65,6 +72,7 @@ class Listener:
                         self.notes.append(maps.sample_note(len(parts)))
                         break
 
+        self.facts = runner.facts()
         if len(parts) > len(chosen):
             self.notes.append(
                 f"Recordings of over {longest:g} s were heard in equal parts"
@@ -100,13 +108,13 @@ class Listener:
         self.notes += spoken.guesses()
         return spoken
 
-    def _best(self, count: int, rng: np.random.Generator) -> list[int]:
+    def _best(self, runner: Runner, count: int, rng: np.random.Generator) -> list[int]:
         """The recordings with the lowest error rates. Ties are broken at random."""
         spoken, phones = self._spoken, recogniser_of(self.model).phones
         spoken.require_some()
         recordings, rates = {index: self.corpus.recordings[index] for index in spoken.said}, {}
         with progress_bar("Scoring", show=self.progress) as report:
-            for index, heard in transcribe(self.model, recordings, self.device, spoken.skipped):
+            for index, heard in transcribe(runner, recordings, spoken.skipped):
                 (wrong, tokens), *_ = errors(spoken.said[index], heard, phones).values()
                 rates[index] = wrong / max(tokens, 1)
                 report(len(rates), len(recordings))

@@ -15,9 +15,9 @@ from earspan.models.loading import load_model
 from earspan.models.model import Model
 from earspan.options import function_of, stretch_factors
 from earspan.progress import progress_bar
-from earspan.runtime.devices import choose_device
-from earspan.runtime.kernels import running
+from earspan.runtime.devices import choose_device, running
 from earspan.runtime.transcribing import recogniser_of, transcribe
+from earspan.runtime.utterances import utterance_runner
 
 
 @function_of(ScoringOptions)
@@ -48,11 +48,10 @@ def evaluate(options: ScoringOptions) -> Scores:
             if spoken.source:
                 inventory = _shared_inventory(loaded.name, inventory, spoken)
             recordings = {index: corpus.recordings[index] for index in spoken.said}
-            with running(loaded, chosen):
+            with running(loaded.whole(), chosen):
+                runner = utterance_runner(loaded, chosen, recordings.values())
                 for factor in factors:
-                    for index, text in transcribe(
-                        loaded, recordings, chosen, spoken.skipped, factor
-                    ):
+                    for index, text in transcribe(runner, recordings, spoken.skipped, factor):
                         said, name = spoken.said[index], corpus.relative_path(index).as_posix()
                         row = {"model": loaded.name, "stretch": factor, "recording": name}
                         for rate, (wrong, count) in errors(said, text, inventory).items():
@@ -63,7 +62,7 @@ def evaluate(options: ScoringOptions) -> Scores:
     if not rows:
         raise EarspanError(f"No recording can be used. {' '.join(notes)}")
     table = pd.DataFrame(rows, columns=UTTERANCES)
-    facts = {"audio": corpus.name, "phones_from": spoken.source}
+    facts = {"audio": corpus.name, "phones_from": spoken.source} | runner.facts()
     facts["model_revision"] = ", ".join(filter(None, revisions.values()))
     return Scores.of(table, list(dict.fromkeys(notes)), facts).announced()
 

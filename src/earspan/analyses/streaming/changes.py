@@ -1,10 +1,11 @@
 """How far each layer's response moves when the sound before or after a moment is cut away.
 
-One cut tests every amount of context at once: each frame before it has that much look-ahead.
+One cut tests every look-ahead at once, since each frame before it has another.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,63 +13,62 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from earspan.analyses.streaming.cutting import Cutter, by_layer
+from earspan.analyses.streaming.cutting import Cut, Cutter
 from earspan.analyses.streaming.result import SIDES
 from earspan.inputs.audio.pool import Places, Pool
 from earspan.inputs.audio.recordings import Samples
 from earspan.stats.ratios import Estimate, ratio
 
-REACH, SPREAD = 0.35, 0.08  # of an excerpt: on either side of the cut, and of its middle
-ROUND = 3  # excerpts
+TESTED = 0.35  # of an excerpt, on either side of the cut
+SPREAD = 0.08  # of an excerpt: how far the cut may lie from its middle
+TOGETHER = 3  # excerpts that are cut at one place
 GOLDEN = (5**0.5 - 1) / 2
 
 
+class Excerpts(NamedTuple):
+    """A few that are cut at one place, so that a position code cancels from their variance."""
+
+    audio: Samples
+    at: int
+    """The tick of the cut. It moves, since a model that works in chunks needs more at some."""
+
+
 class Changes:
-    """The excerpts of a round are cut at one place, so a position code cancels from their variance.
-
-    Rounds are cut at different places, since a model that works in chunks needs more at some.
-    """
-
     def __init__(self, cutter: Cutter, pool: Pool, centres: Places, ticks: int) -> None:
+        """`centres` are those of the excerpts, each of which is `ticks` long."""
         self.cutter, self.pool, self.centres, self.ticks = cutter, pool, centres, ticks
-        self.reach = int(REACH * ticks)
-        self.output = [*cutter.recorder.layers][-1]
-        self._variances: dict[str, float] = {}
+        self.framing = cutter.runner.framing
+        self.tested = int(TESTED * ticks)
+        self.output = [*self.framing.layers][-1]
+        self._variances: dict[str, float] = defaultdict(float)
         self._uncut: list[Tensor] = []
-        """The output at the cut, by round."""
+        """The output [excerpt, unit] at the cut, for each set of excerpts."""
 
     def curves(self, report: Callable[[float, float], None]) -> pd.DataFrame:
-        """A row for each layer, side and amount of context."""
-        recorder, reach = self.cutter.recorder, self.reach
-        length = self.ticks * recorder.tick
+        """A row for each layer, side, and look-ahead or history."""
+        length, tested, stamp = self.ticks * self.framing.tick, self.tested, self.cutter.stamp
         squares: dict[tuple[str, str], list[Tensor]] = defaultdict(list)
-        spreads: dict[str, float] = defaultdict(float)
-        for done, (audio, at) in enumerate(self._rounds(), 1):
-            cut = self.cutter.stamp(at)
-            uncut = self._respond(audio, 0, length, range(at - reach, at + reach + 1))
-            before = self._respond(audio, 0, cut + 1, range(at - reach, at + 1))
-            after = self._respond(audio, cut, length, range(at, at + reach + 1))
-            for name, plain in uncut.items():
-                spreads[name] += float(plain.var(0).sum(1).mean()) * len(audio)
-                frames = before[name].shape[1]
-                squares[name, "future"].append((before[name] - plain[:, :frames]).square().sum(2))
-                squares[name, "past"].append((after[name] - plain[:, -frames:]).square().sum(2))
-            self._uncut.append(uncut[self.output][:, -after[self.output].shape[1]].clone())
-            report(done, len(self.centres) // ROUND)
-        self._variances = {name: total / len(self.centres) for name, total in spreads.items()}
+        for sets in self._batches():
+            uncut = self._respond(sets, lambda at: (0, length, range(at - tested, at + tested + 1)))
+            before = self._respond(sets, lambda at: (0, stamp(at) + 1, range(at - tested, at + 1)))
+            after = self._respond(sets, lambda at: (stamp(at), length, range(at, at + tested + 1)))
+            for whole, no_future, no_past in zip(uncut, before, after, strict=True):
+                for name, plain in whole.items():
+                    share = len(plain) / len(self.centres)
+                    self._variances[name] += float(plain.var(0).sum(1).mean()) * share
+                    frames = no_future[name].shape[1]
+                    squares[name, "future"].append(_squared(no_future[name] - plain[:, :frames]))
+                    squares[name, "past"].append(_squared(no_past[name] - plain[:, -frames:]))
+                at_cut = -no_past[self.output].shape[1]
+                self._uncut.append(whole[self.output][:, at_cut].clone())
+            report(len(self._uncut), len(self.centres) // TOGETHER)
 
         rows = []
-        for name in recorder.layers:
-            band = recorder.band_of(name)
-            for side, sign, first in zip(SIDES, (-1, 1), (-reach, 0), strict=True):
-                indices = range(first * band.frames, (first + reach + 1) * band.frames)
-                seconds = (
-                    recorder.stamps(band, indices) - self.cutter.stamp(0) / self.pool.sample_rate
-                )
-                context = (1000 * sign * seconds).round(6) + 0.0
-                each = torch.cat(squares[name, side]).cpu().numpy().T
-                order = [index for index in context.argsort() if context[index] >= 0]
-                rows += [(name, side, context[i], *self._change(each[i], name)) for i in order]
+        for (name, side), parts in squares.items():
+            by_frame, amounts = torch.cat(parts).numpy().T, self._amounts(name, side)
+            frames_in_order = [frame for frame in amounts.argsort() if amounts[frame] >= 0]
+            for frame in frames_in_order:
+                rows.append((name, side, amounts[frame], *self._change(by_frame[frame], name)))
         return pd.DataFrame(rows, columns=["layer", "side", "context_ms", "change", "low", "high"])
 
     def together(self, look_ahead_ms: float, history_ms: float) -> Estimate:
@@ -76,23 +76,65 @@ class Changes:
         ahead, back = (
             round(ms * self.pool.sample_rate / 1000) for ms in (look_ahead_ms, history_ms)
         )
-        squares = []
-        for (audio, at), uncut in zip(self._rounds(), self._uncut, strict=True):
-            cut = self.cutter.stamp(at)
-            layers = self._respond(audio, cut - back, cut + ahead + 1, range(at, at + 1))
-            squares.append((layers[self.output][:, 0] - uncut).square().sum(1))
-        return self._change(torch.cat(squares).cpu().numpy(), self.output)
 
-    def _rounds(self) -> Iterator[tuple[Samples, int]]:
-        """Each one's audio, and the tick at which it is cut."""
-        for index, centres in enumerate(np.array_split(self.centres, len(self.centres) // ROUND)):
-            at = round(self.ticks * (0.5 + SPREAD * (2 * (index * GOLDEN % 1) - 1)))
-            yield self.pool.read(centres, self.ticks * self.cutter.recorder.tick), at
+        def both_sides(at: int) -> tuple[int, int, range]:
+            return (
+                self.cutter.stamp(at) - back,
+                self.cutter.stamp(at) + ahead + 1,
+                range(at, at + 1),
+            )
 
-    def _respond(self, audio: Samples, start: int, stop: int, kept: range) -> dict[str, Tensor]:
-        return by_layer(self.cutter.recorder, self.cutter.respond(audio, start, stop, kept))
+        cut = (layers for sets in self._batches() for layers in self._respond(sets, both_sides))
+        pairs = zip(cut, self._uncut, strict=True)
+        squares = [_squared(layers[self.output][:, 0] - uncut) for layers, uncut in pairs]
+        return self._change(torch.cat(squares).numpy(), self.output)
+
+    def _batches(self) -> Iterator[list[Excerpts]]:
+        """As many sets of excerpts at a time as fill the runner's batch."""
+        length, runner = self.ticks * self.framing.tick, self.cutter.runner
+        size = max(
+            runner.batch(runner.model.block or length / self.pool.sample_rate) // TOGETHER, 1
+        )
+        sets = list(enumerate(np.array_split(self.centres, len(self.centres) // TOGETHER)))
+        for first in range(0, len(sets), size):
+            yield [
+                Excerpts(self.pool.read(centres, length), self._cut_at(index))
+                for index, centres in sets[first : first + size]
+            ]
+
+    def _cut_at(self, index: int) -> int:
+        """Multiples of the golden ratio spread evenly over any period."""
+        off_centre = 2 * (index * GOLDEN % 1) - 1
+        return round(self.ticks * (0.5 + SPREAD * off_centre))
+
+    def _respond(
+        self, sets: list[Excerpts], heard: Callable[[int], tuple[int, int, range]]
+    ) -> list[dict[str, Tensor]]:
+        """For each set, each layer's response [excerpt, frame, unit].
+
+        `heard` gives a `Cut`'s start, stop and kept ticks from the tick of the cut.
+        """
+        cuts = [Cut(row, *heard(each.at)) for each in sets for row in each.audio]
+        responses, found = iter(self.cutter.respond(cuts)), []
+        for each in sets:
+            rows = [next(responses) for _ in each.audio]
+            found.append({name: torch.stack([row[name] for row in rows]) for name in rows[0]})
+        return found
+
+    def _amounts(self, layer: str, side: str) -> NDArray[np.float64]:
+        """The look-ahead or history, in ms, of each of a layer's frames on one side of the cut."""
+        band, future = self.framing.band_of(layer), side == SIDES[0]
+        first = -self.tested if future else 0
+        frames = range(first * band.frames, (first + self.tested + 1) * band.frames)
+        after_cut = band.stamps(frames) - self.cutter.stamp(0) / self.pool.sample_rate
+        return (1000 * (-after_cut if future else after_cut)).round(6) + 0.0  # never -0
 
     def _change(self, squares: NDArray[np.floating], layer: str) -> Estimate:
         """The root-mean-square change over the layer's own deviation. NaN if it is constant."""
         variances = np.full(len(squares), self._variances[layer] or np.nan)
         return Estimate(*np.sqrt(ratio(squares, variances).clipped()).tolist())
+
+
+def _squared(differences: Tensor) -> Tensor:
+    """The sum of squares over units, on the processor."""
+    return differences.square().sum(-1).cpu()

@@ -3,20 +3,26 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from earspan.analyses.streaming.cutting import Cutter
-from earspan.analyses.streaming.result import least
+from earspan.analyses.streaming.cutting import Cut, Cutter
+from earspan.analyses.streaming.result import Recommendation, least
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.scoring import edits
 from earspan.inputs.corpus.text import words_of
-from earspan.stats.ratios import ratio
+from earspan.stats.ratios import Estimate, ratio
 
-WHOLE = (math.inf, math.inf)
+WHOLE = Recommendation(math.inf, math.inf)
 COLUMNS = ["look_ahead_ms", "history_ms", "wer", "increase", "low", "high"]
+
+
+class Utterance(NamedTuple):
+    samples: Samples
+    said: str
 
 
 @dataclass
@@ -24,52 +30,72 @@ class Chunks:
     cutter: Cutter
     """For the layer of log-probabilities alone."""
     spell: Callable[[list[int]], str]
-    utterances: list[tuple[Samples, str]]
+    utterances: list[Utterance]
     ticks: int
     """In a chunk."""
-    errors: dict[tuple[float, float], NDArray[np.int64]] = field(default_factory=dict)
-    """By look-ahead and history in ms: the edits and the words of each utterance."""
+    _errors: dict[Recommendation, NDArray[np.int64]] = field(default_factory=dict)
+    """For each pair that was decoded: the edits and the words of each utterance."""
 
     def search(
-        self, contexts: list[float], tolerance: float, report: Callable[[float, float], None]
-    ) -> tuple[float, float]:
+        self, amounts: list[float], tolerance: float, report: Callable[[float, float], None]
+    ) -> Recommendation:
         """Vary each side with the other at its longest. Gives the least pair that holds, or NaN."""
-        longest = contexts[-1]
-        series = [[(ms, longest) for ms in contexts], [(longest, ms) for ms in contexts]]
-        for done, pair in enumerate([WHOLE, *series[0], *series[1]], 1):
+        by_look_ahead = [Recommendation(ms, amounts[-1]) for ms in amounts]
+        by_history = [Recommendation(amounts[-1], ms) for ms in amounts]
+        for done, pair in enumerate([WHOLE, *by_look_ahead, *by_history], 1):
             self._decode(pair)
-            report(done, 2 * len(contexts) + 2)
-        increases = (pd.Series([self._row(pair)[3] for pair in pairs]) for pairs in series)
-        ahead, back = (least(pd.Series(contexts), each, tolerance) for each in increases)
+            report(done, 2 * len(amounts) + 2)
+
+        def least_of(pairs: list[Recommendation]) -> float:
+            increases = pd.Series([self._increase(pair).value for pair in pairs])
+            return least(pd.Series(amounts), increases, tolerance)
+
+        pair = Recommendation(least_of(by_look_ahead), least_of(by_history))
         # Two cuts that each do little harm can do more together. History costs no delay, so it
         # grows first, and at its longest the pair is one that has passed.
-        while not math.isnan(ahead) and self._row((ahead, back))[3] > tolerance:
-            back = next(ms for ms in contexts if ms > back)
+        while not math.isnan(pair.look_ahead_ms) and self._increase(pair).value > tolerance:
+            pair = pair._replace(history_ms=next(ms for ms in amounts if ms > pair.history_ms))
         report(1, 1)
-        return ahead, back
+        return pair
 
     def table(self) -> pd.DataFrame:
-        """`increase` is over whole utterances, which are the row with infinite context."""
-        return pd.DataFrame(map(self._row, sorted(self.errors)), columns=COLUMNS)
+        """`increase` is over whole utterances, which are the row of infinite amounts."""
+        rows = [
+            (*pair, ratio(*self._errors[pair]).value, *self._increase(pair))
+            for pair in sorted(self._errors)
+        ]
+        return pd.DataFrame(rows, columns=COLUMNS)
 
-    def _row(self, pair: tuple[float, float]) -> tuple[float, ...]:
-        (wrong, words), (plain, _) = self._decode(pair), self._decode(WHOLE)
-        return (*pair, ratio(wrong, words).value, *ratio(wrong - plain, words))
+    def _increase(self, pair: Recommendation) -> Estimate:
+        (wrong, words), (wrong_when_whole, _) = self._decode(pair), self._decode(WHOLE)
+        return ratio(wrong - wrong_when_whole, words)
 
-    def _decode(self, pair: tuple[float, float]) -> NDArray[np.int64]:
-        if pair not in self.errors:
-            heard = ((said, self._hear(samples, pair)) for samples, said in self.utterances)
-            self.errors[pair] = np.transpose([edits(*map(words_of, each)) for each in heard])
-        return self.errors[pair]
+    def _decode(self, pair: Recommendation) -> NDArray[np.int64]:
+        if pair not in self._errors:
+            cuts = [self._cuts(samples, pair) for samples, _ in self.utterances]
+            paths = iter(self._best_labels([cut for chunks in cuts for cut in chunks]))
+            counts = []
+            for (_, said), chunks in zip(self.utterances, cuts, strict=True):
+                heard = self.spell([label for _ in chunks for label in next(paths)])
+                counts.append(edits(words_of(said), words_of(heard)))
+            self._errors[pair] = np.transpose(counts)
+        return self._errors[pair]
 
-    def _hear(self, samples: Samples, pair: tuple[float, float]) -> str:
-        cutter, rate = self.cutter, self.cutter.recorder.model.sample_rate
-        count = len(samples) // cutter.recorder.tick + 1
-        ahead, back = (round(min(ms * rate / 1000, 2 * len(samples))) for ms in pair)
-        size, path = count if pair == WHOLE else self.ticks, []
-        for first in range(0, count, size):
-            kept = range(first, min(first + size, count))
-            start, stop = cutter.stamp(first) - back, cutter.stamp(kept[-1]) + ahead + 1
-            frames = cutter.respond(samples[None], start, stop, kept)[0][0]
-            path += frames[frames.any(1)].argmax(1).tolist()  # zeros stand where no frame exists
-        return self.spell(path)
+    def _cuts(self, samples: Samples, pair: Recommendation) -> list[Cut]:
+        """An utterance's chunks, each with the look-ahead and history of `pair`."""
+        runner, stamp = self.cutter.runner, self.cutter.stamp
+        count = len(samples) // runner.framing.tick + 1
+        per_ms = runner.model.sample_rate / 1000
+        ahead, back = (round(min(ms * per_ms, 2 * len(samples))) for ms in pair)
+        size = count if pair == WHOLE else self.ticks
+        chunks = [range(first, min(first + size, count)) for first in range(0, count, size)]
+        return [Cut(samples, stamp(c[0]) - back, stamp(c[-1]) + ahead + 1, c) for c in chunks]
+
+    def _best_labels(self, cuts: list[Cut], at_once: int = 512) -> list[list[int]]:
+        paths = []
+        for first in range(0, len(cuts), at_once):
+            for layers in self.cutter.respond(cuts[first : first + at_once]):
+                (frames,) = layers.values()
+                given = frames.any(1)  # zeros stand where no frame exists
+                paths.append(frames[given].argmax(1).tolist())
+        return paths

@@ -1,124 +1,126 @@
 """`measure_context`: the direct test in one call."""
 
 import json
+import logging
 import math
 from contextlib import closing, suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from earspan.analyses.streaming.changes import REACH, SPREAD, Changes
-from earspan.analyses.streaming.chunks import COLUMNS, Chunks
+from earspan.analyses.streaming.changes import SPREAD, TESTED, Changes
+from earspan.analyses.streaming.chunks import COLUMNS, Chunks, Utterance
 from earspan.analyses.streaming.cutting import Cutter
 from earspan.analyses.streaming.options import SHORTEST_EXCERPT, CuttingOptions
-from earspan.analyses.streaming.probe import probe
-from earspan.analyses.streaming.result import HOPELESS, SIDES, ContextResult, least
-from earspan.analyses.windows.responses import Recorder
+from earspan.analyses.streaming.result import (
+    HOPELESS,
+    SIDES,
+    ContextResult,
+    Recommendation,
+    least,
+)
 from earspan.errors import EarspanError, UnusableError, as_tuple, check_choice, check_number
 from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.corpus import Corpus, load_corpus
 from earspan.inputs.corpus.references import references
-from earspan.models.layers import survey
+from earspan.models.layers import Survey, survey
 from earspan.models.model import Model, check_model
 from earspan.options import function_of
 from earspan.progress import progress_bar
-from earspan.runtime.devices import batch_size, choose_device
-from earspan.runtime.kernels import running
+from earspan.runtime.bands import Framing
+from earspan.runtime.devices import batching, choose_device, running
+from earspan.runtime.probe import probe
+from earspan.runtime.runner import Runner
+from earspan.runtime.timing import Position
 from earspan.runtime.transcribing import utterance
 from earspan.stats.ratios import Estimate
 
-EXCERPT_SECONDS, FEWEST_EXCERPTS = 10, 4
-POOL_SECONDS = 3600
+EXCERPT_SECONDS, LONGEST_EXCERPT, FEWEST_EXCERPTS = 10, 60, 4
+POOL_SECONDS, PROBE_SECONDS = 3600, 16
+NONE_IS_ENOUGH = Recommendation(math.nan, math.nan)
+
+logger = logging.getLogger(__name__)
+
+
+class Decoding(NamedTuple):
+    table: pd.DataFrame
+    recommendation: Recommendation
+    chunk: float
+    """Seconds, in whole frames."""
+    words: int
 
 
 @function_of(CuttingOptions)
 def measure_context(options: CuttingOptions) -> ContextResult:
     """Find the least look-ahead and history that keep a model's output. Times are in seconds."""
-    model, chunk = options.model, options.chunk
-    check_model(model)
-    if options.excerpt is not None:
-        check_number("excerpt (seconds)", options.excerpt, SHORTEST_EXCERPT, model.block or 60)
-    if options.past is not None:
-        check_choice("past", options.past, ["silence"] if model.block else ["drop", "silence"])
-    corpus, chosen = (
-        load_corpus(options.audio, sample_rate=options.sample_rate),
-        choose_device(model, options.device),
-    )
+    model = options.model
+    _check_suits_model(options)
+    corpus = load_corpus(options.audio, sample_rate=options.sample_rate)
+    device, rng = choose_device(model, options.device), np.random.default_rng(options.seed)
     pieces = choose_pieces(corpus.recordings, POOL_SECONDS, options.seed)
-    pool, rng = (
-        Pool(corpus.recordings, pieces, sample_rate=model.sample_rate),
-        np.random.default_rng(options.seed),
-    )
+    pool = Pool(corpus.recordings, pieces, sample_rate=model.sample_rate)
 
-    with closing(pool), running(model, chosen):
+    with closing(pool), running(model, device):
         notes = corpus.left_out(pool.skipped)
-        seconds = _excerpt(pool, options.excerpt, options.excerpts, model.block, notes)
-        found = survey(model, chosen)
-        recorder = Recorder(model, found.select(as_tuple(options.layers)), chosen)
-        recorder.batch = batch_size(model, chosen, found.largest * (model.block or seconds))
-        findings = probe(recorder, pool, rng)
-        drops = options.past == "drop" if options.past else not (findings.placed or model.block)
-        if drops and findings.placed:
-            notes.append("This model has positions, which dropping the past shifts.")
-        if not drops and any(findings.far.values()):
-            notes.append(
-                "The past was replaced by silence, so that positions stay as they are. That "
-                "enters what the model takes from its whole input, so histories may be too long."
-            )
-        ticks = int(seconds * pool.sample_rate) // recorder.tick
-        centres = pool.draw(rng, options.excerpts, ticks * recorder.tick)
-        changes = Changes(Cutter(recorder, drops), pool, centres, ticks)
-        if recorder.uncovered > (0.5 - SPREAD - REACH) * ticks:
+        seconds = _excerpt_seconds(pool, options, notes)
+        found = survey(model, device)
+        framing = Framing.of(model, found.select(as_tuple(options.layers)))
+        profile = probe(
+            Runner(model, device, framing),
+            _probe_blocks(pool, model, framing.tick, rng),
+            batching(model, device, found.largest, shortest=model.block or 1),
+            position=True,
+        )
+        assert profile.position
+        cutter = Cutter(profile.runner, profile.uncovered, _drops(options, profile.position, notes))
+
+        ticks = int(seconds * pool.sample_rate) // framing.tick
+        if profile.uncovered > (0.5 - SPREAD - TESTED) * ticks:
             raise EarspanError(f"An excerpt of {seconds:.3g} s is too short for {model.name}.")
+        changes = Changes(
+            cutter, pool, pool.draw(rng, options.excerpts, ticks * framing.tick), ticks
+        )
         with progress_bar("Cutting", show=options.progress) as report:
             curves = changes.curves(report)
             pair, together = _recommend(changes, curves, options.tolerance)
+        spoken = _utterances(corpus, options, rng, notes)
+        decoding = _decode(cutter, found, spoken, options)
 
-        words, decoding = pd.DataFrame(columns=COLUMNS), (math.nan, math.nan)
-        recogniser, spoken = model.recogniser, []
-        if recogniser and recogniser.ctc and not recogniser.phones and options.wer_seconds:
-            spoken = _utterances(model, corpus, options.wer_seconds, rng)
-            if spoken:
-                labels = Recorder(model, found.select([recogniser.ctc.layer]), chosen)
-                labels.uncovered = math.ceil(recorder.uncovered * recorder.tick / labels.tick)
-                size = max(round(chunk * pool.sample_rate / labels.tick), 1)
-                chunks = Chunks(Cutter(labels, drops), recogniser.ctc.spell, spoken, size)
-                amounts = sorted({1000.0 * each for each in options.contexts})
-                with progress_bar("Decoding", show=options.progress) as report:
-                    decoding = chunks.search(amounts, options.wer_tolerance, report)
-                words, chunk = chunks.table(), size * labels.tick / pool.sample_rate
-                if words.wer.iloc[-1] >= HOPELESS:
-                    decoding = (math.nan, math.nan)
-            else:
-                notes.append("No usable recording has a transcript, so there are no word errors.")
-
-    settings = {
-        "tolerance": options.tolerance,
-        "wer_tolerance": options.wer_tolerance,
-        "chunk": chunk,
-    }
-    settings |= {"excerpts": options.excerpts, "excerpt": seconds, "seed": options.seed}
+    settings = options.settings() | {"chunk": decoding.chunk, "excerpt": seconds}
     facts = {
         **model.facts(),
+        **profile.runner.facts(),
         "audio": corpus.name,
-        "settings": json.dumps(settings, default=lambda value: value.item()),
-        "past": "drop" if drops else "silence",
+        "settings": json.dumps(settings),
+        "past": "drop" if cutter.drops else "silence",
         "offset": model.offset,
-        "far_seconds": findings.far_seconds,
-        "recommended_ms": pair,
+        "far_seconds": profile.position.far_seconds,
+        "recommended_ms": tuple(pair),
         "together": together,
-        "decoding_ms": decoding,
-        "words": sum(len(said.split()) for _, said in spoken),
+        "decoding_ms": tuple(decoding.recommendation),
+        "words": decoding.words,
     }
-    far = pd.DataFrame(findings.far.items(), columns=["layer", "far_change"])
-    return ContextResult.of(curves, notes, facts, far=far, words=words).announced()
+    far = pd.DataFrame(profile.position.far_change.items(), columns=["layer", "far_change"])
+    return ContextResult.of(curves, notes, facts, far=far, words=decoding.table).announced()
 
 
-def _excerpt(
-    pool: Pool, asked: float | None, count: int, block: float | None, notes: list[str]
-) -> float:
+def _check_suits_model(options: CuttingOptions) -> None:
+    check_model(options.model)
+    block = options.model.block
+    if options.excerpt is not None:
+        check_number(
+            "excerpt (seconds)", options.excerpt, SHORTEST_EXCERPT, block or LONGEST_EXCERPT
+        )
+    if options.past is not None and block:
+        check_choice("past", options.past, ["silence"])
+
+
+def _excerpt_seconds(pool: Pool, options: CuttingOptions, notes: list[str]) -> float:
     """A length of which there are many, or the excerpts would all be the same few."""
+    asked, wanted = options.excerpt, options.excerpts // 2
     most = pool.longest(FEWEST_EXCERPTS) / pool.sample_rate if pool.seconds else 0
     if most < (asked or SHORTEST_EXCERPT):
         problem = (
@@ -126,49 +128,117 @@ def _excerpt(
             f"{most:.3g} s, not of {asked or SHORTEST_EXCERPT:g} s."
         )
         raise EarspanError(" ".join([problem, *notes]))
-    common = max(pool.longest(count // 2) / pool.sample_rate, EXCERPT_SECONDS / 2)
-    seconds = asked or min(EXCERPT_SECONDS, block or math.inf, most, common)
-    if (apart := pool.capacity(int(seconds * pool.sample_rate))) < count // 2:
+    common = max(pool.longest(wanted) / pool.sample_rate, EXCERPT_SECONDS / 2)
+    seconds = asked or min(EXCERPT_SECONDS, options.model.block or math.inf, most, common)
+    if (apart := pool.capacity(int(seconds * pool.sample_rate))) < wanted:
         notes.append(
             f"The audio holds only {apart} separate excerpts, so the intervals hold for it alone."
         )
     return seconds
 
 
+def _probe_blocks(pool: Pool, model: Model, tick: int, rng: np.random.Generator) -> Samples:
+    """Excerpts of one second, end to end, and the same backwards."""
+    second = pool.sample_rate
+    length = round(model.block * second) if model.block else PROBE_SECONDS * second // tick * tick
+    speech = np.resize(pool.read(pool.draw(rng, length // second + 1, second), second), length)
+    return np.stack([speech, speech[::-1]])
+
+
+def _drops(options: CuttingOptions, position: Position, notes: list[str]) -> bool:
+    """Whether the past is dropped, and not silenced."""
+    placed = position.known or bool(options.model.block)
+    drops = options.past == "drop" if options.past else not placed
+    logger.info(
+        "The past is %s. The model %s.",
+        "dropped" if drops else "silenced",
+        "has positions or one input length" if placed else "cannot tell where a sound lies",
+    )
+    if drops and position.known:
+        notes.append("This model has positions, which dropping the past shifts.")
+    if not drops and any(position.far_change.values()):
+        notes.append(
+            "The past was replaced by silence, so that positions stay as they are. That "
+            "enters what the model takes from its whole input, so histories may be too long."
+        )
+    return drops
+
+
 def _recommend(
     changes: Changes, curves: pd.DataFrame, tolerance: float
-) -> tuple[tuple[float, ...], Estimate]:
+) -> tuple[Recommendation, Estimate]:
     """The least look-ahead and history that hold together, and the change that they cause."""
-    sides = [curves[(curves.layer == changes.output) & (curves.side == side)] for side in SIDES]
+    output = curves[curves.layer == changes.output]
+    future, past = (output[output.side == side] for side in SIDES)
     unknown = Estimate(math.nan, math.nan, math.nan)
-    pairs = [
-        tuple(least(each.context_ms, each.change, share * tolerance) for each in sides)
-        for share in 2 ** -np.arange(0, 1.1, 0.5)
-    ]
-    if math.isnan(sum(pairs[0])):
-        return pairs[0], unknown
+
+    def each_side_within(limit: float) -> Recommendation:
+        return Recommendation(
+            *(least(side.context_ms, side.change, limit) for side in (future, past))
+        )
+
+    ahead, back = alone = each_side_within(tolerance)
+    if math.isnan(ahead + back):
+        return alone, unknown
     # Each side alone is not enough if their changes add up, or if the input becomes too short for
     # its statistics. History costs no delay, so it grows first.
-    ahead, back = pairs[0]
-    amounts = sides[0].context_ms.to_numpy()
+    stricter = [each_side_within(tolerance / 2**0.5), each_side_within(tolerance / 2)]
+    amounts = future.context_ms.to_numpy()
     ladder = amounts[np.unique(np.geomspace(1, len(amounts), 12).round().astype(int) - 1)].tolist()
-    pairs = [pair for pair in pairs if not math.isnan(sum(pair))]
-    pairs += [(ahead, ms) for ms in ladder if ms > back]
-    pairs += [(ms, ladder[-1]) for ms in ladder if ms > ahead]
+    pairs = [alone, *(pair for pair in stricter if not math.isnan(sum(pair)))]
+    pairs += [Recommendation(ahead, ms) for ms in ladder if ms > back]
+    pairs += [Recommendation(ms, ladder[-1]) for ms in ladder if ms > ahead]
     for pair in dict.fromkeys(pairs):
         if (together := changes.together(*pair)).value <= tolerance:
             return pair, together
-    return (math.nan, math.nan), unknown
+    return NONE_IS_ENOUGH, unknown
 
 
 def _utterances(
-    model: Model, corpus: Corpus, seconds: float, rng: np.random.Generator
-) -> list[tuple[Samples, str]]:
+    corpus: Corpus, options: CuttingOptions, rng: np.random.Generator, notes: list[str]
+) -> list[Utterance]:
+    """The speech to decode, which is none unless the model writes words by CTC."""
+    recogniser, seconds = options.model.recogniser, options.wer_seconds
+    if not (recogniser and recogniser.ctc and not recogniser.phones and seconds):
+        return []
     said, chosen = references(corpus, phones=False).said, []
     for index in rng.permutation(list(said)).tolist():
         with suppress(UnusableError):
-            chosen.append((utterance(corpus.recordings[index], model), said[index]))
+            chosen.append(
+                Utterance(utterance(corpus.recordings[index], options.model), said[index])
+            )
             seconds -= corpus.recordings[index].seconds
         if seconds <= 0:
             break
+    if not chosen:
+        notes.append("No usable recording has a transcript, so there are no word errors.")
     return chosen
+
+
+def _decode(
+    cutter: Cutter, found: Survey, spoken: list[Utterance], options: CuttingOptions
+) -> Decoding:
+    model = options.model
+    if not spoken:
+        return Decoding(pd.DataFrame(columns=COLUMNS), NONE_IS_ENOUGH, options.chunk, 0)
+    assert model.recogniser
+    assert model.recogniser.ctc
+    framing = Framing.of(model, found.select([model.recogniser.ctc.layer]))
+    uncovered = math.ceil(cutter.uncovered * cutter.runner.framing.tick / framing.tick)
+    runner = replace(cutter.runner, framing=framing)
+    if model.recogniser.ctc.layer not in cutter.runner.framing.layers:
+        runner = Runner(model, runner.device, framing)  # the probe has not seen this layer
+    ticks = max(round(options.chunk * model.sample_rate / framing.tick), 1)
+    chunks = Chunks(
+        Cutter(runner, uncovered, cutter.drops), model.recogniser.ctc.spell, spoken, ticks
+    )
+    amounts = sorted({1000.0 * each for each in options.contexts})
+    with progress_bar("Decoding", show=options.progress) as report:
+        pair = chunks.search(amounts, options.wer_tolerance, report)
+    table = chunks.table()
+    return Decoding(
+        table,
+        NONE_IS_ENOUGH if table.wer.iloc[-1] >= HOPELESS else pair,
+        ticks * framing.tick / model.sample_rate,
+        sum(len(each.said.split()) for each in spoken),
+    )

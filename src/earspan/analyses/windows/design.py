@@ -9,11 +9,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from earspan.runtime.bands import Band
+
+LAG_SECONDS = 1.0
 SLOT_BLOCKS = 12  # with fewer, a segment too often meets the same neighbours twice
 MOST_SCORED = 2_500  # in one round of slots; more would cost time and add nothing
 FREE_ROUND_SECONDS = 92
 FEWEST_FREE = 32
 JOIN_SECONDS = 1  # natural context reaches at least this far on either side of a segment
+
+
+def lag_frames(band: Band) -> int:
+    """Frames of lag on either side of a segment."""
+    return math.ceil(round(LAG_SECONDS / band.hop, 6))
+
+
+def lags_of(band: Band, duration: int) -> range:
+    return range(-lag_frames(band), duration * band.frames + lag_frames(band) + 1)
 
 
 class Round(NamedTuple):

@@ -93,7 +93,7 @@ class Engine:
             more = want - have
         else:
             rates = [estimate_windows(p, options.threshold, pooled=options.pooled) for p in peaks]
-            layers = list(experiment.recorder.columns.values())
+            layers = list(experiment.runner.framing.columns.values())
             want = plan.segments_for_precision(rates, layers, have, cost, options.target)
             want = np.maximum(np.minimum(want, limit - SLOT_BLOCKS + 1), have).astype(np.int64)
             smallest = np.array([design.rounds(each, 0, 1)[0].segments for each in durations])
@@ -112,7 +112,7 @@ class Engine:
     def _run_stage(self, deadline: float) -> bool:
         """Run the rounds that are left, one for each process at a time. False if time ran out."""
         schedule, processes = self.schedule, self.processes
-        recorder, design = self.experiment.recorder, self.experiment.design
+        runner, design = self.experiment.runner, self.experiment.design
         pilot = schedule.done < schedule.pilot
         stimuli = self._stimuli(schedule.rounds[schedule.done + processes.rank :: processes.count])
         blocks_done = sum(map(design.blocks, schedule.rounds[: schedule.done]))
@@ -128,7 +128,7 @@ class Engine:
                 return False
             for totals in self.totals if processes.rank < len(step) else []:
                 blocks, layout = next(stimuli)
-                totals.add(recorder.record(blocks, design.kept), layout, pilot=pilot)
+                totals.add(runner.respond(blocks, design.kept).bands, layout, pilot=pilot)
             schedule.done += len(step)
             blocks_done += sum(map(design.blocks, step))
             self.report(blocks_done, schedule.expected)

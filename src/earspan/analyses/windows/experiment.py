@@ -1,35 +1,43 @@
 """From a model, audio and options to the design that suits them."""
 
+import logging
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from earspan.analyses.windows.design import Design, round_durations
+from earspan.analyses.windows.design import Design, lag_frames, round_durations
 from earspan.analyses.windows.estimate import Array
 from earspan.analyses.windows.options import PAPER_DURATIONS, WindowsOptions
-from earspan.analyses.windows.probe import Findings, probe
-from earspan.analyses.windows.responses import Recorder
 from earspan.analyses.windows.sources import Source
 from earspan.analyses.windows.stimuli import Stimuli
 from earspan.errors import EarspanError
 from earspan.inputs.audio.pool import Pool
+from earspan.inputs.audio.recordings import Samples
+from earspan.inputs.audio.splicing import join
 from earspan.models.layers import Survey
-from earspan.runtime.devices import batch_size
+from earspan.runtime.devices import batching
+from earspan.runtime.probe import Profile, probe
+from earspan.runtime.runner import Runner
 
 BLOCK_SECONDS = 16
 PUBLISHED_BLOCK_SECONDS, PUBLISHED_MARGIN_SECONDS = 48, 8
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Experiment:
     options: WindowsOptions
-    recorder: Recorder
     stimuli: Stimuli
     durations: list[int]
     """In ticks."""
-    findings: Findings
+    profile: Profile
     notes: list[str]
+
+    @property
+    def runner(self) -> Runner:
+        return self.profile.runner
 
     @property
     def pool(self) -> Pool:
@@ -45,18 +53,16 @@ class Experiment:
         return np.array(self.durations) * self.design.tick / self.pool.sample_rate
 
 
-def prepare(
-    survey: Survey, recorder: Recorder, source: Source, options: WindowsOptions
-) -> Experiment:
+def prepare(survey: Survey, runner: Runner, source: Source, options: WindowsOptions) -> Experiment:
     """Probe the model, and choose the block, the margins and the orders."""
-    model, tick, pool, notes = survey.model, recorder.tick, source.pool, list(source.notes)
+    model, tick, pool, notes = survey.model, runner.framing.tick, source.pool, list(source.notes)
     sample_rate = pool.sample_rate
     crossfade = round(options.crossfade * sample_rate)
     durations = round_durations(options.durations or PAPER_DURATIONS, sample_rate, tick, crossfade)
     source.check_room(durations[-1] * tick + crossfade)
 
-    coarsest = max(recorder.layers.values(), key=lambda layer: layer.hop)
-    finest = min(layer.hop.numerator for layer in recorder.layers.values())
+    coarsest = max(runner.framing.layers.values(), key=lambda layer: layer.hop)
+    finest = min(layer.hop.numerator for layer in runner.framing.layers.values())
     asked = options.durations or PAPER_DURATIONS
     if tick > max(finest, sample_rate / 50) and len(
         round_durations(asked, sample_rate, finest, crossfade)
@@ -72,19 +78,26 @@ def prepare(
         round(block * sample_rate) if model.block else round(block * sample_rate / tick) * tick
     )
     exact = options.full_precision or options.as_published
-    findings = probe(
-        recorder,
-        pool,
-        samples,
-        batch=batch_size(model, recorder.device, survey.largest * block),
+    profile = probe(
+        runner,
+        _scrambled(pool, samples, options.seed),
+        batching(model, runner.device, survey.largest, shortest=block),
         bfloat16=not exact,
-        seed=options.seed,
+        locality=True,
     )
+    assert profile.locality
+    findings = profile.locality
 
     natural = options.context == "natural"
     slots = natural or (findings.margin is None and not options.as_published)
-    reach = max(math.ceil((band.reach + 1) / band.frames) for band in recorder.bands)
-    margin = max(findings.margin or 0, (reach if slots else 0) + recorder.uncovered)
+    if slots:
+        why = "natural context needs it" if natural else "no margin hides a place in the input"
+        logger.info("Each segment keeps its slot, because %s.", why)
+    else:
+        why = "the paper has them" if options.as_published else "the model's responses are local"
+        logger.info("Both orders are free, because %s.", why)
+    reach = max(math.ceil((lag_frames(band) + 1) / band.frames) for band in runner.framing.bands)
+    margin = max(findings.margin or 0, (reach if slots else 0) + profile.uncovered)
     if options.as_published:
         margin = max(
             margin, math.ceil(min(PUBLISHED_MARGIN_SECONDS, block / 3) * sample_rate / tick)
@@ -113,7 +126,17 @@ def prepare(
     longest = max(map(design.source, fitting))
     source.check_room(longest)
     stimuli = Stimuli(design, pool, options.seed, source.word_places(longest))
-    return Experiment(options, recorder, stimuli, fitting, findings, notes)
+    return Experiment(options, stimuli, fitting, profile, notes)
+
+
+def _scrambled(pool: Pool, block: int, seed: int) -> Samples:
+    """Two blocks of short segments in random order, for the probe."""
+    crossfade = pool.sample_rate // 50
+    length = min(pool.sample_rate // 4, pool.longest(1) - crossfade)
+    count = math.ceil(block / length)
+    centres = pool.draw(np.random.default_rng(seed), 2 * count, length + crossfade)
+    segments = pool.read(centres, length + crossfade).reshape(2, count, -1)
+    return join(segments, crossfade)[:, :block]
 
 
 def _block(options: WindowsOptions, fixed: float | None, longest: float) -> float:

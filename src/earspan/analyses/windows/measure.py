@@ -9,7 +9,6 @@ from earspan.analyses.windows.engine import Engine
 from earspan.analyses.windows.experiment import prepare
 from earspan.analyses.windows.options import WindowsOptions
 from earspan.analyses.windows.record import build_result
-from earspan.analyses.windows.responses import Recorder
 from earspan.analyses.windows.result import WindowsResult
 from earspan.analyses.windows.sources import Source
 from earspan.analyses.windows.unfinished import UnfinishedRun
@@ -20,8 +19,10 @@ from earspan.models.model import Stopwatch, check_model
 from earspan.options import function_of
 from earspan.progress import progress_bar
 from earspan.results.storage import as_path
-from earspan.runtime.devices import choose_device, memory_reused
+from earspan.runtime.bands import Framing
+from earspan.runtime.devices import choose_device, running
 from earspan.runtime.processes import Processes
+from earspan.runtime.runner import Runner
 
 
 @function_of(WindowsOptions)
@@ -42,18 +43,17 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
     first = processes.rank == 0
     deadline = math.inf if options.max_seconds is None else began + options.max_seconds
 
-    with model.evaluating(device):
+    with running(model, device):
         found = survey(model, device, options.block)
-        recorder = Recorder(model, found.select(as_tuple(options.layers)), device)
+        runner = Runner(model, device, Framing.of(model, found.select(as_tuple(options.layers))))
         source = Source(corpus, model.sample_rate, options)
         shown = options.progress and first
         with closing(source.pool), progress_bar("Measuring", show=shown) as report:
-            experiment = prepare(found, recorder, source, options)
+            experiment = prepare(found, runner, source, options)
             saved = None
             if options.checkpoint and first:
                 saved = UnfinishedRun(as_path(options.checkpoint), experiment)
             engine = Engine(experiment, processes, saved, report)
-            with memory_reused():
-                peaks = engine.run(deadline)
+            peaks = engine.run(deadline)
             result = build_result(engine, peaks, corpus.name, began)
     return result.announced() if first else result

@@ -14,7 +14,6 @@ from earspan.stats.correlations import at_lags, lagged_products, pearson
 GROUPS = 12
 CACHED_VALUES = 2**20
 HIGHEST = 0.9999  # keeps Fisher's z finite
-ROUNDING_STEPS = 5  # a unit that varies by fewer steps of its number format is constant
 
 
 @dataclass

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from earspan.analyses.windows import plan
+from earspan.analyses.windows.design import lags_of
 from earspan.analyses.windows.engine import Engine
 from earspan.analyses.windows.estimate import Peaks, estimate_windows
 from earspan.analyses.windows.reach import with_reach
@@ -17,9 +18,9 @@ ENOUGH_SECONDS = 300
 
 def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -> WindowsResult:
     experiment = engine.experiment
-    recorder, pool, design = experiment.recorder, experiment.pool, experiment.design
-    model, options, layers = recorder.model, experiment.options, recorder.layers
-    recorder.release()
+    runner, pool, design = experiment.runner, experiment.pool, experiment.design
+    model, options, layers = runner.model, experiment.options, runner.framing.layers
+    runner.release()
 
     segments, durations = peaks[0].segments, experiment.durations
     reuse = segments / np.array([pool.capacity(each * design.tick) for each in durations])
@@ -40,8 +41,8 @@ def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -
     )
     curves = {}
     for index, name in enumerate(layers):
-        band = recorder.band_of(name)
-        lags = recorder.stamps(band, band.lags(durations[-1])).round(9)
+        band = runner.framing.band_of(name)
+        lags = band.stamps(lags_of(band, durations[-1])).round(9)
         curves[name] = np.empty((len(peaks), len(durations), len(lags), sizes[index]), np.float32)
         dataset.coords[f"lag_{index}"] = (f"lag_{index}", lags, {"units": "s"})
         dataset[f"correlation_{index}"] = (
@@ -65,13 +66,12 @@ def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -
         "block": design.block / pool.sample_rate,
         "margin": design.margin * design.tick / pool.sample_rate,
         "pooled": int(options.pooled),
-        "bfloat16_layers": json.dumps(recorder.reduced),
-        "device": recorder.device.type,
+        **runner.facts(),
         "audio": audio,
         "recordings": len({piece.recording for piece in pool.pieces}),
         "word_tokens": 0 if experiment.stimuli.words is None else len(experiment.stimuli.words),
         "audio_seconds": pool.seconds,
-        "fed_seconds": sum(engine.processes.gather(recorder.audio_seconds)),
+        "fed_seconds": sum(engine.processes.gather(runner.usage.seconds_fed)),
         "model_seconds": model.stopwatch.seconds,
         "wall_seconds": time.monotonic() - began,
     }
@@ -95,7 +95,7 @@ def _notes(engine: Engine, peaks: list[Peaks], reuse: float) -> list[str]:
         rates = [estimate_windows(p, options.threshold, pooled=options.pooled) for p in peaks]
         short = [
             name
-            for name, units in experiment.recorder.columns.items()
+            for name, units in experiment.runner.framing.columns.items()
             if max(plan.half_width(windows, units) for windows in rates) > options.target
         ]
         if short:

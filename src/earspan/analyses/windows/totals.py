@@ -7,11 +7,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from earspan.analyses.windows.design import lags_of
 from earspan.analyses.windows.estimate import Peaks
 from earspan.analyses.windows.experiment import Experiment
-from earspan.analyses.windows.moments import ROUNDING_STEPS, Moments, pearson, reduce
-from earspan.analyses.windows.responses import by_unit
+from earspan.analyses.windows.moments import Moments, pearson, reduce
 from earspan.analyses.windows.stimuli import Layout
+from earspan.runtime.baseline import ROUNDING_STEPS
 
 
 class Totals:
@@ -19,10 +20,10 @@ class Totals:
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.bands, device = experiment.recorder.bands, experiment.recorder.device
+        self.bands, device = experiment.runner.framing.bands, experiment.runner.device
         self.moments = {
             duration: [
-                Moments.zeros(len(b.lags(duration)), len(b.columns), device) for b in self.bands
+                Moments.zeros(len(lags_of(b, duration)), len(b.columns), device) for b in self.bands
             ]
             for duration in experiment.durations
         }
@@ -44,7 +45,7 @@ class Totals:
         for band, response, moments, best in zip(
             self.bands, responses, self.moments[duration], self.best_lags[duration], strict=True
         ):
-            lags = band.lags(duration)
+            lags = lags_of(band, duration)
             moments.add(reduce(response, layout, band.frames, lags, None if pilot else best))
 
     def read_peaks(self) -> Peaks:
@@ -52,7 +53,8 @@ class Totals:
         rows = [self._read(duration) for duration in self.moments]
         peak, at_edge, events, finite, deviation, powers = map(np.stack, zip(*rows, strict=True))
         _, frames, level, squares, _ = powers.sum(0)
-        findings = self.experiment.findings
+        findings = self.experiment.profile
+        assert findings.locality
         rounding = np.maximum((ROUNDING_STEPS * findings.resolution) ** 2 * level, 1e-30 * frames)
         return Peaks(
             durations=self.experiment.seconds,
@@ -63,8 +65,10 @@ class Totals:
             at_edge=at_edge,
             constant=squares <= rounding,
             not_finite=(~finite).sum(0) > 0,
-            delayed=findings.delayed,
-            lag_step=by_unit(self.bands, [torch.full([len(b.columns)], b.hop) for b in self.bands]),
+            delayed=findings.locality.delayed,
+            lag_step=self.experiment.runner.framing.by_unit(
+                [torch.full([len(b.columns)], b.hop) for b in self.bands]
+            ),
         )
 
     def empty_into(self, curves: dict[str, NDArray[np.float32]]) -> None:
@@ -96,4 +100,7 @@ class Totals:
                     moments.powers,
                 )
             )
-        return [by_unit(self.bands, list(values)) for values in zip(*parts, strict=True)]
+        return [
+            self.experiment.runner.framing.by_unit(list(values))
+            for values in zip(*parts, strict=True)
+        ]

@@ -26,16 +26,18 @@ class StaleRunError(EarspanError):
 
 def identity(experiment: Experiment) -> dict[str, Any]:
     """All that two runs must share for their moments to be added."""
-    recorder, model = experiment.recorder, experiment.recorder.model
+    runner, model = experiment.runner, experiment.runner.model
     words = experiment.stimuli.words
     facts = {
         **experiment.options.settings(),
         "audio": [experiment.pool.checksum, experiment.pool.lengths.sum()],
         "words": None if words is None else zlib.crc32(words.data),
-        "layers": [[layer.name, layer.units, str(layer.hop)] for layer in recorder.layers.values()],
+        "layers": [
+            [layer.name, layer.units, str(layer.hop)] for layer in runner.framing.layers.values()
+        ],
         "model weights": model.checksum(),
         "model timing": [model.sample_rate, model.offset],
-        "number format": recorder.reduced,
+        "number format": runner.execution.bfloat16_layers,
         "design": asdict(experiment.design),
     }
     facts |= {"durations": experiment.durations, "stretch": experiment.options.factors}
@@ -50,7 +52,7 @@ class UnfinishedRun:
     def __init__(self, folder: Path, experiment: Experiment) -> None:
         self.path = folder / FILE_NAME
         self.identity = identity(experiment)
-        self.signature = experiment.findings.signature
+        self.signature = experiment.profile.signature
         check_writable([self.path], overwrite=True)
 
     def save(self, tensors: list[Tensor], schedule: dict[str, Any]) -> None:

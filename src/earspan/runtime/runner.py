@@ -1,0 +1,175 @@
+"""The one way in which analyses pass audio through a model."""
+
+import json
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from earspan.errors import EarspanError
+from earspan.inputs.audio.recordings import Samples
+from earspan.models.model import Model, out_of_memory
+from earspan.runtime.bands import Framing
+from earspan.runtime.kernels import Kernels, kernels_name
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How a model is run. The default is the plain way, and only the probe departs from it."""
+
+    batch: int = 1
+    """The most inputs in one pass."""
+    batch_seconds: float = math.inf
+    """The most audio in one pass, unless a single input is longer."""
+    kernels: bool = False
+    """Whether products go through `Kernels`."""
+    bfloat16_layers: tuple[str, ...] = ()
+    """The layers that are reached, from the layer before, with products in bfloat16."""
+
+
+class Responses(NamedTuple):
+    bands: list[Tensor]
+    """[input, frame, unit] for each band, with zeros where the model gives no frame."""
+    uncovered: int
+    """Ticks at either end of an input for which some layer gives no frames."""
+
+
+@dataclass
+class Usage:
+    """What a runner has held and done. None of it changes a response."""
+
+    store: Tensor | None = None
+    """The memory that responses are written to, kept because fresh pages are slow."""
+    seconds_fed: float = 0.0
+    largest_batch: int = 1
+    batch_limit: float = math.inf
+    """Lowered when a batch runs out of memory."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Use it within `devices.running`. `probe` gives one with the fastest safe `execution`."""
+
+    model: Model
+    device: torch.device
+    framing: Framing
+    execution: Execution = Execution()
+    usage: Usage = field(default_factory=Usage)
+
+    def batch(self, seconds: float) -> int:
+        """How many inputs of this length go in one pass."""
+        fitting = self.execution.batch_seconds / seconds
+        return max(int(min(fitting, self.execution.batch, self.usage.batch_limit)), 1)
+
+    def respond(self, inputs: Samples, kept: range) -> Responses:
+        """The responses to [input, samples] over the ticks `kept`, until the next call."""
+        seconds = inputs.shape[1] / self.model.sample_rate
+        bands, uncovered, done = self._room(len(inputs), len(kept)), 0, 0
+        while left := len(inputs) - done:
+            size = math.ceil(left / math.ceil(left / self.batch(seconds)))  # so that all are alike
+            rows = slice(done, done + size)
+            with self.batching(size):
+                samples = torch.from_numpy(inputs[rows]).to(self.device)
+                missing = self._pass(samples, [band[rows] for band in bands], kept)
+                uncovered = max(uncovered, missing)
+                done += size
+        self.usage.seconds_fed += len(inputs) * seconds
+        return Responses(bands, uncovered)
+
+    @contextmanager
+    def batching(self, size: int) -> Iterator[None]:
+        """Around one batch. If memory runs out it ends quietly, and later batches are halved."""
+        try:
+            yield
+        except (RuntimeError, MemoryError) as error:
+            if size == 1 or not out_of_memory(error):
+                raise
+            logger.info("A batch of %d ran out of memory, so batches are halved.", size)
+            self.usage.batch_limit = size // 2
+        else:
+            self.usage.largest_batch = max(self.usage.largest_batch, size)
+
+    def kernels(self) -> AbstractContextManager[Kernels | None]:
+        """Around any call of the model, such as its recogniser's: the kernels that were checked."""
+        return Kernels(self.device, self.model) if self.execution.kernels else nullcontext()
+
+    def facts(self) -> dict[str, Any]:
+        """What a result records of how the model ran."""
+        formats = {
+            str(layer.dtype).removeprefix("torch.") for layer in self.framing.layers.values()
+        }
+        return {
+            "device": self.device.type,
+            "batch": self.usage.largest_batch,
+            "kernels": kernels_name(self.device) if self.execution.kernels else "torch",
+            "formats": json.dumps(sorted(formats)),
+            "bfloat16_layers": json.dumps(self.execution.bfloat16_layers),
+        }
+
+    def release(self) -> None:
+        """Free the memory that holds responses."""
+        self.usage.store = None
+
+    def _room(self, inputs: int, ticks: int) -> list[Tensor]:
+        """An array [input, frame, unit] for each band, in the store."""
+        shapes = [(inputs, ticks * band.frames, len(band.columns)) for band in self.framing.bands]
+        sizes = [math.prod(shape) for shape in shapes]
+        if self.usage.store is None or self.usage.store.numel() < sum(sizes):
+            self.release()  # first, so that both are never held
+            wide = any(layer.dtype == torch.float64 for layer in self.framing.layers.values())
+            dtype = torch.float64 if wide else torch.float32
+            self.usage.store = torch.empty(sum(sizes), dtype=dtype, device=self.device)
+        parts = self.usage.store[: sum(sizes)].split(sizes)
+        return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def _pass(self, samples: Tensor, bands: list[Tensor], kept: range) -> int:
+        """Run one batch into `bands`. Gives the ticks at an end for which frames are missing."""
+        layers, waiting = self.framing.layers, self.framing.by_layer(bands)
+        uncovered = [0]
+
+        def approach_next_layer() -> None:
+            if kernels:
+                kernels.bfloat16 = next(iter(waiting), None) in self.execution.bfloat16_layers
+
+        def sink(name: str, output: Tensor) -> None:
+            if name in waiting:
+                frames = layers[name].arrange(output)[:, :: self.framing.stride(name)]
+                uncovered.append(self._place(name, frames, waiting.pop(name), kept, samples))
+            approach_next_layer()
+
+        taps = [name for name, layer in layers.items() if not layer.returned]
+        with self.kernels() as kernels:
+            approach_next_layer()
+            returned = self.model.run(samples, taps, sink, finish=len(taps) < len(layers))
+            for name, output in returned.items():
+                sink(name, output)
+        if waiting:
+            raise EarspanError(f"Layer '{next(iter(waiting))}' does not run on every input.")
+        return max(uncovered)
+
+    def _place(
+        self, layer: str, frames: Tensor, target: Tensor, kept: range, samples: Tensor
+    ) -> int:
+        """Copy frames to where their time stamps put them, and zeros where there are none.
+
+        Gives the ticks at either end of the input that have no frames.
+        """
+        band = self.framing.band_of(layer)
+        first = kept.start * band.frames - band.shift  # the model's frame at the target's start
+        start = min(max(-first, 0), target.shape[1])
+        stop = max(min(frames.shape[1] - first, target.shape[1]), start)
+        target[:, :start] = 0
+        inside = target[:, start:stop].view(len(frames), stop - start, *frames.shape[2:])
+        inside.copy_(frames[:, first + start : first + stop])
+        target[:, stop:] = 0
+
+        expected = samples.shape[1] // self.framing.tick * band.frames
+        missing_at_end = expected - band.shift - frames.shape[1]
+        return math.ceil(max(band.shift, missing_at_end, 0) / band.frames)
