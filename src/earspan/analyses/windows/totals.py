@@ -63,7 +63,7 @@ class Totals:
             deviation=deviation.swapaxes(0, 1),
             events=events.astype(np.float32),
             at_edge=at_edge,
-            constant=squares <= rounding,
+            constant=(squares <= rounding) | (findings.resolution == 1),
             not_finite=(~finite).sum(0) > 0,
             delayed=findings.locality.delayed,
             lag_step=self.experiment.runner.framing.by_unit(
