@@ -17,7 +17,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import earspan
 from earspan.analyses.attention.examples import held_out, neighbourhoods
-from earspan.analyses.attention.levels import comparable, deciles, levels_of
+from earspan.analyses.attention.levels import deciles, length_evens_rows, levels_of, times_length
 from earspan.runtime.kernels import running
 
 
@@ -44,7 +44,9 @@ def theirs(file):
     matrices = list(np.load(file).values())
     rng, numbers = np.random.default_rng(0), np.arange(len(matrices))
     tested = np.isin(numbers, held_out(numbers, np.random.default_rng(0)))  # as earspan splits
-    scaled, _ = comparable(matrices, numbers[~tested].tolist())
+    scaled = matrices
+    if length_evens_rows(matrices, numbers[~tested].tolist()):
+        scaled = [times_length(each) for each in matrices]
     edges = deciles([scaled[index] for index in numbers[~tested]], rng)
     levels, seconds = [levels_of(each, edges) for each in scaled], 0
     ((train, test),) = neighbourhoods(levels, tested, 8, 10**9, rng)

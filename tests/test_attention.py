@@ -1,8 +1,16 @@
 """Attention trees on matrices whose structure is known."""
 
+import logging
+import os
+import subprocess
+import sys
+import textwrap
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -10,6 +18,8 @@ from hypothesis.extra.numpy import arrays
 import earspan
 from earspan import EarspanError
 from earspan.analyses.attention.examples import neighbourhoods
+from earspan.analyses.attention.forest import ForestSettings
+from earspan.analyses.attention.growers import start_growers
 from earspan.analyses.attention.levels import deciles, entropy, levels_of, monotonicity
 
 
@@ -106,13 +116,16 @@ def test_the_published_protocol_is_inflated_by_padding_and_says_so():
     assert any("inflated" in note for note in result.notes)
 
 
-def test_the_screen_finds_the_telling_heads():
+def test_the_screen_finds_the_telling_heads_and_logs_why(caplog):
+    caplog.set_level(logging.INFO, "earspan")
     heads = [matrices(lag, count=20) for lag in (None, 2, None, 3, 2)]
     heads = [[each[::-1] if n == 2 else each for each in head] for n, head in enumerate(heads)]
     stacked = [np.stack(each) for each in zip(*heads, strict=True)]
     result = explain(stacked, history=[1, 4], cells=2000)
     assert sorted(result.studied) == [(0, 1), (0, 3), (0, 4)]
     assert result.summary().studied.tolist() == [False, True, False, True, True]
+    assert "Studying layer 0 head 3 in full: its history gains" in caplog.text
+    assert "Weights of layer 0 head 0 are multiplied by their row's length" in caplog.text
     with pytest.raises(EarspanError, match="no layer 1 head 0"):
         explain(stacked, heads="1.0")
 
@@ -198,3 +211,98 @@ def test_entropy_and_monotonicity_of_plain_maps():
     assert (entropy([np.eye(9)]), monotonicity([np.eye(9)])) == (0, 1)
     assert entropy([np.ones((4, 9))]) == pytest.approx(1)
     assert monotonicity([np.eye(9)[::-1]]) == -1
+
+
+def test_an_unguarded_script_never_has_xgboost_and_torch_in_one_process(tmp_path):
+    # Every Python process runs this file, which notes the process's imports, and prints as well.
+    watcher = f"""
+        import os, sys
+        def note(event, arguments):
+            if event == "import" and arguments[0] in ("torch", "xgboost"):
+                with open({str(tmp_path)!r} + f"/{{os.getpid()}}.imports", "a") as file:
+                    print(arguments[0], file=file)
+        sys.addaudithook(note)
+        print("start-up noise", end="", flush=True)
+    """
+    script = """
+        import multiprocessing, os, threading
+        import numpy as np, torch, earspan
+        multiprocessing.set_start_method("spawn")
+        torch.set_num_threads(2)
+        explain = earspan.explain_attention
+        before = dict(os.environ), threading.active_count()
+        maps = list(np.random.default_rng(0).random((6, 20, 30)))
+        result = explain(maps, history=1, cells=1000, progress=False)
+        assert (dict(os.environ), threading.active_count()) == before
+        print("ran with", result.dataset.xgboost)
+    """
+    (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(watcher))
+    (tmp_path / "script.py").write_text(textwrap.dedent(script))
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    run = subprocess.run(
+        [sys.executable, tmp_path / "script.py"],
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("ran with") == 1
+    imports = [set(file.read_text().split()) for file in tmp_path.glob("*.imports")]
+    assert sum("torch" in each for each in imports) == 1
+    assert [each for each in imports if "xgboost" in each] == [{"xgboost"}] * 2
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        ("Library not loaded: @rpath/libomp.dylib", "brew install libomp"),
+        ("wrong architecture", "did not start(.|\n)*wrong architecture"),
+    ],
+)
+def test_a_broken_xgboost_is_reported_before_the_model_listens(
+    failure, message, tmp_path, monkeypatch
+):
+    (tmp_path / "xgboost.py").write_text(f"raise ValueError({failure!r})")
+    monkeypatch.syspath_prepend(tmp_path)
+    heard = []
+    model = earspan.wrap(lambda audio: heard.append(audio) or audio[..., None], 16_000)
+    heard.clear()
+    audio = list(np.random.default_rng(0).standard_normal((6, 16_000)))
+    with pytest.raises(EarspanError, match=message):
+        earspan.explain_attention(model, audio, sample_rate=16_000, progress=False)
+    assert not heard
+
+
+def test_the_number_of_workers_changes_no_result(monkeypatch):
+    tables = []
+    for threads in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        result = explain(matrices(lag=1, count=10), history=[1, 2], cells=2000)
+        tables.append(pd.concat([result.to_dataframe(), result.influence()]))
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
+
+
+def test_an_error_in_a_worker_reaches_the_caller():
+    def predict_without_a_forest(grower, features):
+        return grower.predict(features)
+
+    with start_growers(1) as growers, pytest.raises(EarspanError, match="AttributeError"):
+        list(growers.map(predict_without_a_forest, [np.zeros((3, 2))]))
+
+
+def test_an_interrupt_does_not_wait_for_the_forests():
+    features = np.random.default_rng(0).integers(11, size=(200_000, 40), dtype=np.uint8)
+
+    def grow_for_minutes(grower, seed):
+        grower.grow(features, features.sum(1) > 200, ForestSettings(5000, seed))
+
+    def interrupted():
+        with start_growers(1) as growers:
+            growers.map(grow_for_minutes, range(3))
+            time.sleep(0.5)
+            raise KeyboardInterrupt
+
+    began = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert time.monotonic() - began < 60

@@ -13,14 +13,17 @@ from earspan.errors import EarspanError
 
 Indices = NDArray[np.int64]
 
-NEIGHBOURS = 5
+NEIGHBOURS = 5  # frames on either side of a cell's own
 HELD_OUT = 0.2
 COLUMNS = 12  # of the published grid, each with a forest of its own
-GRID_VALUES, FEWEST_ROWS = 2**29, 300
+MOST_GRID_CELLS = 2**29
+FEWEST_ROWS = 300
 
 
 @dataclass(frozen=True)
 class Cells:
+    """Cells of attention maps, in a random order. Every array has a row for each."""
+
     past: Levels
     """[cell, lag, width], with lag 1 first and 0 outside the matrix."""
     centre: int
@@ -34,13 +37,16 @@ class Cells:
     """[cell, 2]: the matrix's steps and frames."""
 
     def history(self, steps: int) -> Levels:
+        """The levels in this many rows before each cell, as [cell, feature]."""
         return self.past[:, :steps].reshape(len(self.past), -1)
 
     def position(self) -> Matrix:
-        """Where the cell lies, by itself and against the diagonal, and nothing of any weight."""
-        along, across = (np.stack([self.step, self.frame], 1) / self.size).T
-        places = [self.step, self.frame, along, across, across - along]
-        return np.stack([*places, (across - along) * self.size[:, 1]], 1, dtype=np.float32)
+        """Features [cell, feature] that say where a cell lies, and nothing of any weight."""
+        steps, frames = self.size.T
+        share_of_steps, share_of_frames = self.step / steps, self.frame / frames
+        off_diagonal = share_of_frames - share_of_steps
+        places = [self.step, self.frame, share_of_steps, share_of_frames]
+        return np.stack([*places, off_diagonal, off_diagonal * frames], axis=1, dtype=np.float32)
 
     def first(self, count: int) -> "Cells":
         """Cells come in a random order, so these are a random sample."""
@@ -55,17 +61,22 @@ class Task(NamedTuple):
     test: Cells
 
 
-def held_out(recordings: Indices, rng: np.random.Generator) -> Indices:
-    """Those of the recordings that make the test part."""
-    each = rng.permutation(np.unique(recordings))
-    return each[: max(round(HELD_OUT * len(each)), 2)]
+def held_out(utterances: Indices, rng: np.random.Generator) -> Indices:
+    """The utterances to test on: a random fifth, and at least two."""
+    shuffled = rng.permutation(np.unique(utterances))
+    return shuffled[: max(round(HELD_OUT * len(shuffled)), 2)]
 
 
 def shuffled_rows(levels: Levels, rng: np.random.Generator) -> Levels:
-    """The rows in a random order. A mask stays in place, and what it left takes random levels."""
+    """The rows in a random order, under the same mask.
+
+    Masked cells that move into view take levels drawn from the rest of the matrix.
+    """
+    unmasked = levels > 0
     moved = rng.permutation(levels)
-    moved[moved == 0] = rng.choice(levels[levels > 0], np.count_nonzero(moved == 0))
-    return moved * (levels > 0)
+    gaps = moved == 0
+    moved[gaps] = rng.choice(levels[unmasked], np.count_nonzero(gaps))
+    return moved * unmasked
 
 
 def neighbourhoods(
@@ -74,31 +85,64 @@ def neighbourhoods(
     lags: int,
     most: int,
     rng: np.random.Generator,
-    first: int = 0,
+    first_step: int = 0,
 ) -> list[Task]:
-    """Up to `most` real cells of each part, from the step `first` on."""
-    sizes = np.array([each.shape for each in levels])
-    strides = sizes[:, 1] + NEIGHBOURS
-    ends = NEIGHBOURS + np.cumsum((lags + sizes[:, 0]) * strides)
-    starts, flat = ends - sizes[:, 0] * strides, np.zeros(ends[-1], np.uint8)
-    for each, start, end in zip(levels, starts, ends, strict=True):
-        flat[start:end].reshape(len(each), -1)[:, :-NEIGHBOURS] = each
-    around = sliding_window_view(flat, 2 * NEIGHBOURS + 1)
-    real = np.count_nonzero(flat) / sizes.prod(1).sum()
+    """The default examples: one task, with up to `most` unmasked cells to train and to test on.
 
-    def draw(part: NDArray[np.bool_]) -> Cells:
-        counts = (sizes[:, 0] - first).clip(min=0) * sizes[:, 1] * part
-        drawn = rng.choice(counts.sum(), min(int(most / real), counts.sum()), replace=False)
+    `tested` says which matrices are held out. Steps before `first_step` give no examples.
+    """
+    packed = _PackedLevels(levels, lags)
+    train = packed.draw(~tested, most, first_step, rng)
+    test = packed.draw(tested, most, first_step, rng)
+    return [Task(train, test)]
+
+
+class _PackedLevels:
+    """Matrices end to end in one array, so that one look-up gathers the past of every cell.
+
+    Each has `lags` rows of zeros above it, and `NEIGHBOURS` zeros between its rows.
+    """
+
+    def __init__(self, levels: list[Levels], lags: int) -> None:
+        self._lags = lags
+        self._sizes = np.array([each.shape for each in levels])
+        steps, frames = self._sizes.T
+        self._row_lengths = frames + NEIGHBOURS
+        ends = NEIGHBOURS + np.cumsum((lags + steps) * self._row_lengths)
+        self._starts = ends - steps * self._row_lengths
+        self._values = np.zeros(ends[-1], np.uint8)
+        for matrix, start, end in zip(levels, self._starts, ends, strict=True):
+            self._values[start:end].reshape(len(matrix), -1)[:, :-NEIGHBOURS] = matrix
+        self._share_unmasked = np.count_nonzero(self._values) / (steps * frames).sum()
+
+    def draw(
+        self, included: NDArray[np.bool_], most: int, first_step: int, rng: np.random.Generator
+    ) -> Cells:
+        """Unmasked cells of the included matrices, drawn without replacement."""
+        steps, frames = self._sizes.T
+        counts = (steps - first_step).clip(min=0) * frames * included
+        wanted = int(most / self._share_unmasked)  # with some to spare for the masked ones
+        drawn = rng.choice(counts.sum(), min(wanted, counts.sum()), replace=False)
+
         index = counts.cumsum().searchsorted(drawn, side="right")
-        step, frame = np.divmod(drawn - (counts.cumsum() - counts)[index], sizes[index, 1])
-        places = starts[index] + (step + first) * strides[index] + frame
-        unmasked = np.flatnonzero(flat[places])[:most]
-        index, step, frame, places = (each[unmasked] for each in (index, step, frame, places))
-        before = places[:, None] - np.arange(1, lags + 1) * strides[index, None] - NEIGHBOURS
-        level = flat[places]
-        return Cells(around[before], NEIGHBOURS, level, index, step + first, frame, sizes[index])
+        within_matrix = drawn - (counts.cumsum() - counts)[index]
+        step, frame = np.divmod(within_matrix, frames[index])
+        step += first_step
+        places = self._starts[index] + step * self._row_lengths[index] + frame
 
-    return [Task(draw(~tested), draw(tested))]
+        kept = np.flatnonzero(self._values[places])[:most]
+        index, step, frame, places = index[kept], step[kept], frame[kept], places[kept]
+        above = places[:, None] - np.arange(1, self._lags + 1) * self._row_lengths[index, None]
+        runs = sliding_window_view(self._values, 2 * NEIGHBOURS + 1)
+        return Cells(
+            past=runs[above - NEIGHBOURS],
+            centre=NEIGHBOURS,
+            level=self._values[places],
+            index=index,
+            step=step,
+            frame=frame,
+            size=self._sizes[index],
+        )
 
 
 def whole_rows(levels: list[Levels], lags: int, most: int, rng: np.random.Generator) -> list[Task]:
@@ -107,30 +151,40 @@ def whole_rows(levels: list[Levels], lags: int, most: int, rng: np.random.Genera
     There is a task for each of a few evenly spaced columns, and they share `most` cells.
     """
     sizes = np.array([each.shape for each in levels])
-    steps, frames = sizes.max(0)
-    if len(levels) * (steps + lags) * frames > GRID_VALUES:
+    steps, frames = sizes.max(axis=0)
+    if len(levels) * (steps + lags) * frames > MOST_GRID_CELLS:
         raise EarspanError(
             f"The published grid of {len(levels)} x {steps} x {frames} cells is too large. Keep "
             "fewer utterances with --best (best= in Python)."
         )
     grid = np.zeros((len(levels), lags + steps, frames), np.uint8)
-    for padded, each in zip(grid, levels, strict=True):
-        padded[lags : lags + len(each), : each.shape[1]] = each
+    for padded, matrix in zip(grid, levels, strict=True):
+        padded[lags : lags + len(matrix), : matrix.shape[1]] = matrix
     columns = np.unique(((np.arange(COLUMNS) + 0.5) / COLUMNS * frames).astype(int))
-    rows = rng.permutation(len(levels) * steps)
+    most_rows = most // len(columns)
 
-    def draw(part: Indices) -> list[Cells]:
-        index, step = np.divmod(part[: most // len(columns)], steps)
+    def by_column(rows: Indices) -> list[Cells]:
+        index, step = np.divmod(rows[:most_rows], steps)
         past = grid[index[:, None], step[:, None] + lags - np.arange(1, lags + 1)]
         return [
-            Cells(past, at, grid[index, step + lags, at], index, step, 0 * step + at, sizes[index])
-            for at in columns.tolist()
+            Cells(
+                past=past,
+                centre=column,
+                level=grid[index, step + lags, column],
+                index=index,
+                step=step,
+                frame=np.full_like(step, column),
+                size=sizes[index],
+            )
+            for column in columns.tolist()
         ]
 
-    test, train = np.split(rows, [round(HELD_OUT * len(rows))])
-    if (each_has := min(len(train), most // len(columns))) < FEWEST_ROWS:
+    rows = rng.permutation(len(levels) * steps)
+    test_rows, train_rows = np.split(rows, [round(HELD_OUT * len(rows))])
+    trained_on = min(len(train_rows), most_rows)
+    if trained_on < FEWEST_ROWS:
         raise EarspanError(
-            f"The published protocol would train each column's forest on {each_has} rows, too few "
-            "for a tree to split. Give more utterances or more cells."
+            f"The published protocol would train each column's forest on {trained_on} rows, too "
+            "few for a tree to split. Give more utterances or more cells."
         )
-    return list(map(Task, draw(train), draw(test)))
+    return list(map(Task, by_column(train_rows), by_column(test_rows)))

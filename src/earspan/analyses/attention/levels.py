@@ -9,63 +9,72 @@ from earspan.analyses.attention.maps import Matrix
 Levels = NDArray[np.uint8]
 
 LEVELS, HIGHEST_LOW = 10, 5
-ROWS = 2000
-SAMPLE = 1_000_000  # weights, from which a decile is good to 0.05 of a percentile
+SAMPLED_ROWS = 2000
+SAMPLED_WEIGHTS = 1_000_000  # from which a decile is good to 0.05 of a percentile
 
 
-def comparable(matrices: list[Matrix], fitted: list[int]) -> tuple[list[Matrix], bool]:
-    """The weights times their row's length, if that makes the rows of the `fitted` more alike.
+def length_evens_rows(matrices: list[Matrix], fitted: list[int]) -> bool:
+    """Whether rows become more alike when multiplied by their length, in the `fitted` matrices.
 
-    Where a row shares out 1, a short one is otherwise high all over, and any earlier row
-    gives that away. Also says whether they were multiplied.
+    Where a row's weights add up to 1, a short row is high all over, and any earlier row gives
+    that away.
     """
-
-    def spread(rows: list[Matrix]) -> float:
-        middle = np.median(np.concatenate(rows))
-        return float(np.std([(row > middle).mean() for row in rows]))
-
     rng = np.random.default_rng(0)
-    drawn = [rng.choice(matrices[index]) for index in rng.choice(fitted, ROWS)]
-    plain = [row[~np.isnan(row)] for row in drawn if not np.isnan(row).all()]
-    if spread([row * len(row) for row in plain]) < spread(plain):
-        return [each * _lengths(each) for each in matrices], True
-    return matrices, False
+    drawn = [rng.choice(matrices[index]) for index in rng.choice(fitted, SAMPLED_ROWS)]
+    rows = [row[~np.isnan(row)] for row in drawn if not np.isnan(row).all()]
+    return _unevenness([row * len(row) for row in rows]) < _unevenness(rows)
 
 
-def _lengths(matrix: Matrix) -> Matrix:
-    return (~np.isnan(matrix)).sum(1, np.float32, keepdims=True)
+def _unevenness(rows: list[Matrix]) -> float:
+    """How much rows differ in their share of high weights, as a standard deviation."""
+    median = np.median(np.concatenate(rows))
+    return float(np.std([np.count_nonzero(row > median) / len(row) for row in rows]))
+
+
+def times_length(matrix: Matrix) -> Matrix:
+    """Each row multiplied by its count of unmasked frames."""
+    return matrix * _row_lengths(matrix)[:, None]
+
+
+def _row_lengths(matrix: Matrix) -> Matrix:
+    return (~np.isnan(matrix)).sum(axis=1, dtype=np.float32)
 
 
 def deciles(matrices: list[Matrix], rng: np.random.Generator) -> Matrix:
+    """The nine edges between the levels."""
     weights = np.concatenate([each.ravel() for each in matrices])
-    if len(weights) > SAMPLE:
-        weights = weights[rng.integers(len(weights), size=SAMPLE)]
+    if len(weights) > SAMPLED_WEIGHTS:
+        weights = weights[rng.integers(len(weights), size=SAMPLED_WEIGHTS)]
     weights = np.sort(weights[~np.isnan(weights)])
     return weights[(np.arange(1, LEVELS) * len(weights) - 1) // LEVELS]
 
 
 def levels_of(weights: Matrix, edges: Matrix) -> Levels:
     """1 to 10, and 0 if masked. Equal weights that span several levels all get the middle one."""
-    twice = np.zeros(weights.shape, np.uint8)
+    halves = np.zeros(weights.shape, np.uint8)  # an edge counts twice if passed, and once if met
     for edge in edges:
-        twice += weights > edge
-        twice += weights >= edge
-    return twice // 2 + ~np.isnan(weights)
+        halves += weights > edge
+        halves += weights >= edge
+    return halves // 2 + ~np.isnan(weights)
 
 
 def entropy(matrices: list[Matrix]) -> float:
-    """The mean over rows, from 0 for one frame to 1 for all alike."""
+    """The mean entropy of a row, from 0 if one frame has all the weight to 1 if all are alike.
+
+    It is NaN if any weight is negative.
+    """
     if any((each < 0).any() for each in matrices):
         return np.nan
-    rows = []
+    by_row = []
     for matrix in matrices:
-        each = np.nan_to_num(matrix)
-        shares = each / each.sum(1, keepdims=True).clip(min=1e-30)
-        rows.append(entr(shares).sum(1) / np.log(_lengths(matrix)[:, 0].clip(min=2)))
-    return float(np.concatenate(rows).mean())
+        weights = np.nan_to_num(matrix)
+        shares = weights / weights.sum(axis=1, keepdims=True).clip(min=1e-30)
+        greatest = np.log(_row_lengths(matrix).clip(min=2))
+        by_row.append(entr(shares).sum(axis=1) / greatest)
+    return float(np.concatenate(by_row).mean())
 
 
 def monotonicity(matrices: list[Matrix]) -> float:
     """The share of steps on which the greatest weight moves on, less that on which it goes back."""
-    places = (np.nan_to_num(each, nan=-np.inf).argmax(1) for each in matrices)
-    return float(np.concatenate([np.sign(np.diff(each)) for each in places]).mean())
+    peaks = (np.nan_to_num(each, nan=-np.inf).argmax(axis=1) for each in matrices)
+    return float(np.concatenate([np.sign(np.diff(each)) for each in peaks]).mean())

@@ -1,7 +1,9 @@
 """The attention maps of many utterances, kept in a temporary file and read a head at a time."""
 
+import math
 import tempfile
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +13,15 @@ from earspan.errors import EarspanError, temporary_room
 
 Matrix = NDArray[np.float32]
 """[step, frame], with NaN where attention is masked."""
+Layer = tuple[Any, Any, Any]
+"""Arrays or tensors: weights [head, step, frame], then states [step, unit] and [frame, unit].
 
-MOST_CELLS, MOST_VALUES = 20_000_000, 2**30  # of one head, and in the file
+Either kind of states may be None.
+"""
+Axis = Literal["step", "frame"]
+
+MOST_CELLS = 20_000_000  # of one head
+MOST_BYTES = 2**32
 
 
 class Head(NamedTuple):
@@ -24,6 +33,8 @@ class Head(NamedTuple):
 
 
 class _Place(NamedTuple):
+    """Of an array in the file."""
+
     offset: int
     shape: tuple[int, ...]
 
@@ -33,62 +44,86 @@ class Maps:
         """Without `others`, only the `needed` heads are kept."""
         self._needed, self._others = needed, others
         self.heads: list[Head] = []
-        self.recordings: list[int] = []
-        """For each map. The parts of a long recording share a number."""
+        self.masked = False
+        """Whether any cell is masked."""
+        self._cells = 0
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+
+        # These have an entry for each map.
+        self.utterances: list[int] = []
+        """Maps with one number stay on one side of the split, as the parts of a recording do."""
         self.names: list[str] = []
         self.steps: list[int] = []
-        self.cells = self.masked = 0
-        self._weights: list[list[_Place]] = []
-        self._states: list[list[list[_Place | None]]] = []
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._weights: list[dict[Head, _Place]] = []
+        self._states: list[dict[tuple[int, Axis], _Place]] = []
 
     @property
     def full(self) -> bool:
-        large = self.cells >= MOST_CELLS or self._file.tell() >= 4 * MOST_VALUES
-        return large and len(set(self.recordings)) >= 2 * FEWEST_UTTERANCES
+        large = self._cells >= MOST_CELLS or self._file.tell() >= MOST_BYTES
+        return large and len(set(self.utterances)) >= 2 * FEWEST_UTTERANCES
 
-    def add(self, recording: int, name: str, layers: list[tuple[Any, Any, Any]]) -> None:
-        """For each layer: weights [heads, steps, frames], and the steps' and frames' states."""
-        heads = [Head(i, head) for i, each in enumerate(layers) for head in range(len(each[0]))]
-        if lacking := [head for head in self._needed if head not in heads]:
-            raise EarspanError(f"There is no {lacking[0]}. They run from 0 to {heads[-1]}.")
-        kept = heads if self._others else self._needed
-        if self.heads not in ([], kept):
-            raise EarspanError(
-                f"{name} has {len(heads)} heads in {len(layers)} layers, unlike {self.names[0]}."
-            )
-        self.heads = kept
-        shared = {id(each): each for head in kept for each in layers[head.layer][1:]}
-        places = {key: self._write(each) for key, each in shared.items() if each is not None}
-        self._states.append([[places.get(id(each)) for each in both] for _, *both in layers])
-        weights = {layer: _masked(_array(layers[layer][0])) for layer in {h.layer for h in kept}}
-        self.masked += sum(int(np.isnan(each[0]).sum()) for each in weights.values())
-        self._weights.append([self._write(weights[layer][head]) for layer, head in kept])
-        self.recordings.append(recording)
+    def add(self, utterance: int, name: str, layers: Sequence[Layer]) -> None:
+        self.heads = self._heads_to_keep(name, layers)
+        kept = {head.layer: layers[head.layer] for head in self.heads}
+        self._states.append(self._write_states(kept))
+
+        by_layer = {number: _with_mask(_array(weights)) for number, (weights, *_) in kept.items()}
+        self.masked |= any(np.isnan(weights[0]).any() for weights in by_layer.values())
+        places = {head: self._write(by_layer[head.layer][head.head]) for head in self.heads}
+        self._weights.append(places)
+
+        self.utterances.append(utterance)
         self.names.append(name)
-        self.steps.append(min(place.shape[0] for place in self._weights[-1]))
-        self.cells += max(int(np.prod(place.shape)) for place in self._weights[-1])
+        self.steps.append(min(place.shape[0] for place in places.values()))
+        self._cells += max(math.prod(place.shape) for place in places.values())
 
     def sample_note(self, count: int) -> str:
+        """The note for a study that was full before all `count` maps were added."""
         return (
             f"A study keeps only so many cells, so it used a random {len(self.names)} of {count}."
         )
 
     def weights(self, head: Head) -> list[Matrix]:
-        index = self.heads.index(head)
-        return [self._read(places[index]) for places in self._weights]
+        return [self._read(places[head]) for places in self._weights]
 
     def has_states(self, layer: int) -> bool:
-        return all(all(layers[layer]) for layers in self._states)
+        return all((layer, "step") in each and (layer, "frame") in each for each in self._states)
 
-    def states(self, layer: int, side: int, index: int) -> Matrix:
-        """One map's states of steps (side 0) or of frames (side 1)."""
-        place = self._states[index][layer][side]
-        assert place
-        return self._read(place)
+    def states(self, layer: int, axis: Axis, index: int) -> Matrix:
+        """The states of one map's steps, [step, unit], or of its frames, [frame, unit]."""
+        return self._read(self._states[index][layer, axis])
 
     def close(self) -> None:
         self._file.close()
+
+    def _heads_to_keep(self, name: str, layers: Sequence[Layer]) -> list[Head]:
+        heads = [
+            Head(number, head)
+            for number, (weights, *_) in enumerate(layers)
+            for head in range(len(weights))
+        ]
+        if lacking := [head for head in self._needed if head not in heads]:
+            raise EarspanError(f"There is no {lacking[0]}. They run from 0 to {heads[-1]}.")
+        kept = heads if self._others else self._needed
+        if self.heads and self.heads != kept:
+            raise EarspanError(
+                f"{name} has {len(heads)} heads in {len(layers)} layers, unlike {self.names[0]}."
+            )
+        return kept
+
+    def _write_states(self, layers: dict[int, Layer]) -> dict[tuple[int, Axis], _Place]:
+        """States that several layers share, such as the encoder's output, are written once."""
+        written: dict[int, _Place] = {}
+        places = {}
+        for number, (_, step_states, frame_states) in layers.items():
+            by_axis: dict[Axis, Any] = {"step": step_states, "frame": frame_states}
+            for axis, states in by_axis.items():
+                if states is None:
+                    continue
+                if id(states) not in written:
+                    written[id(states)] = self._write(states)
+                places[number, axis] = written[id(states)]
+        return places
 
     def _write(self, values: Any) -> _Place:
         array = _array(values)
@@ -99,20 +134,28 @@ class Maps:
 
     def _read(self, place: _Place) -> Matrix:
         self._file.seek(place.offset)
-        return np.fromfile(self._file, np.float32, np.prod(place.shape)).reshape(place.shape)
+        return np.fromfile(self._file, np.float32, math.prod(place.shape)).reshape(place.shape)
+
+
+def as_numpy(values: Any) -> NDArray[Any]:
+    """An array from an array, or from a tensor in any number format on any device."""
+    return np.asarray(values.detach().cpu().float() if hasattr(values, "detach") else values)
 
 
 def _array(values: Any) -> Matrix:
-    return np.ascontiguousarray(values.cpu() if hasattr(values, "cpu") else values, np.float32)
+    return np.ascontiguousarray(as_numpy(values), np.float32)
 
 
-def _masked(weights: Matrix) -> Matrix:
-    """Self-attention [heads, steps, frames] with NaN under a causal, band or chunk mask.
+def _with_mask(weights: Matrix) -> Matrix:
+    """Weights [head, step, frame], with NaN under any causal, band or chunk mask.
 
     Such a mask leaves each step one run of frames around itself, and zeros in all heads outside.
     """
-    used = np.asarray(weights.any(0))
-    if used.shape[0] != used.shape[1] or used.all() or used.diagonal().mean() < 0.95:
+    _, steps, frames = weights.shape
+    used = np.asarray(weights.any(axis=0))
+    is_self_attention = steps == frames and used.diagonal().mean() >= 0.95
+    if not is_self_attention or used.all():
         return weights
-    inside = (used.cumsum(1) > 0) & (used[:, ::-1].cumsum(1) > 0)[:, ::-1]
-    return np.where(inside, weights, np.nan)
+    from_first_used = used.cumsum(axis=1) > 0
+    up_to_last_used = (used[:, ::-1].cumsum(axis=1) > 0)[:, ::-1]
+    return np.where(from_first_used & up_to_last_used, weights, np.nan)

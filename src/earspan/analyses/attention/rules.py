@@ -1,64 +1,113 @@
 """One small tree that a person can read, and its leaves as rules."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from earspan.analyses.attention.examples import Task
-from earspan.analyses.attention.forest import Forest
+from earspan.analyses.attention.examples import Cells, Task
+from earspan.analyses.attention.forest import ForestSettings, Nodes
+from earspan.analyses.attention.growers import Grower, Growers
 from earspan.analyses.attention.levels import HIGHEST_LOW, LEVELS
 
 DEPTH = 3
 
 
-def small_tree(task: Task, seed: int) -> pd.DataFrame:
+class _Range(NamedTuple):
+    """Of levels, with both ends. 0 is outside the map."""
+
+    least: int = 0
+    most: int = LEVELS
+
+
+class _Branch(NamedTuple):
+    """A node, and what is known of the cells that come to it."""
+
+    node: int
+    """Its place in `Nodes`."""
+    number: int
+    """Its name in the table."""
+    train: NDArray[np.bool_]
+    test: NDArray[np.bool_]
+    ranges: dict[int, _Range]
+    """By feature, for those that were asked about on the way."""
+
+
+def small_tree(task: Task, seed: int, growers: Growers) -> pd.DataFrame:
     """A row for each node, numbered from 1 with 2n and 2n + 1 below n for no and yes.
 
     `support` is the share of held-out cells that reach a node, and `precision` the share of those
     for which it `predicts` rightly. The prediction comes from the training cells.
     """
-    train, test = (cells.past.reshape(len(cells.past), -1) for cells in task)
-    high, truth = (cells.level > HIGHEST_LOW for cells in task)
-    whole = {"subsample": 1, "colsample_bynode": 1, "max_depth": DEPTH}
-    nodes = Forest(train, high, trees=1, seed=seed, **whole).nodes().to_dict("records")
+    lags = task.train.past.shape[1]
+    train, test = task.train.history(lags), task.test.history(lags)
+    train_high, test_high = task.train.level > HIGHEST_LOW, task.test.level > HIGHEST_LOW
 
-    def below(
-        at: int, number: int, parts: list[NDArray[np.bool_]], bounds: dict[int, tuple[int, int]]
-    ) -> Iterator[dict[str, Any]]:
-        node, predicts = nodes[at], high[parts[0]].mean() > 0.5
-        feature, level = int(node["feature"]), int(np.ceil(node["threshold"]))
-        right = truth[parts[1]] == predicts
+    def grow(grower: Grower, settings: ForestSettings) -> Nodes:
+        grower.grow(train, train_high, settings)
+        return grower.nodes()
+
+    one_tree = ForestSettings(1, seed, depth=DEPTH, share_of_examples=1, share_of_features=1)
+    (nodes,) = growers.map(grow, [one_tree])
+
+    def rows_from(branch: _Branch) -> Iterator[dict[str, Any]]:
+        node = branch.node
+        is_leaf = nodes.left[node] < 0
+        feature, level = int(nodes.feature[node]), int(np.ceil(nodes.threshold[node]))
+        predicts_high = train_high[branch.train].mean() > 0.5
+        hits = test_high[branch.test] == predicts_high
+        conditions = [
+            _in_words(_feature_name(task.train, each), levels)
+            for each, levels in branch.ranges.items()
+        ]
         yield {
-            "node": number,
-            "question": "" if node["left"] < 0 else f"{_cell(task, feature)} ≥ {level}",
-            "rule": " and ".join(_between(_cell(task, f), *ends) for f, ends in bounds.items()),
-            "predicts": "high" if predicts else "low",
-            "support": parts[1].mean(),
-            "precision": right.mean() if len(right) else np.nan,
+            "node": branch.number,
+            "question": "" if is_leaf else f"{_feature_name(task.train, feature)} ≥ {level}",
+            "rule": " and ".join(conditions),
+            "predicts": "high" if predicts_high else "low",
+            "support": branch.test.mean(),
+            "precision": hits.mean() if len(hits) else np.nan,
         }
-        least, most = bounds.get(feature, (0, LEVELS))
-        sides = [("left", (least, level - 1)), ("right", (level, most))]
-        for yes, (side, ends) in enumerate(sides if node["left"] >= 0 else []):
-            answers = [(each[:, feature] >= level) == yes for each in (train, test)]
-            reached = [part & answer for part, answer in zip(parts, answers, strict=True)]
-            yield from below(node[side], 2 * number + yes, reached, bounds | {feature: ends})
+        if is_leaf:
+            return
+        known = branch.ranges.get(feature, _Range())
+        for answer, child, narrowed in [
+            (False, nodes.left[node], _Range(known.least, level - 1)),
+            (True, nodes.right[node], _Range(level, known.most)),
+        ]:
+            below = _Branch(
+                node=child,
+                number=2 * branch.number + answer,
+                train=branch.train & ((train[:, feature] >= level) == answer),
+                test=branch.test & ((test[:, feature] >= level) == answer),
+                ranges=branch.ranges | {feature: narrowed},
+            )
+            yield from rows_from(below)
 
-    return pd.DataFrame(below(0, 1, [np.ones(len(each), bool) for each in (train, test)], {}))
+    root = _Branch(0, 1, np.ones(len(train), bool), np.ones(len(test), bool), ranges={})
+    return pd.DataFrame(rows_from(root))
 
 
-def _cell(task: Task, feature: int) -> str:
-    lag, place = divmod(feature, task.train.past.shape[2])
-    offset = place - task.train.centre
-    frame = f"{abs(offset)} frame{'s' * (abs(offset) > 1)} {'later' if offset > 0 else 'earlier'}"
-    return f"the level {lag + 1} step{'s' * (lag > 0)} back, {frame if offset else 'same frame'},"
+def _feature_name(cells: Cells, feature: int) -> str:
+    """Such as "the level 2 steps back, 1 frame later,"."""
+    row, column = divmod(feature, cells.past.shape[2])
+    offset = column - cells.centre
+    frame = "same frame"
+    if offset:
+        frame = f"{_counted(abs(offset), 'frame')} {'later' if offset > 0 else 'earlier'}"
+    return f"the level {_counted(row + 1, 'step')} back, {frame},"
 
 
-def _between(cell: str, least: int, most: int) -> str:
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def _in_words(name: str, levels: _Range) -> str:
+    least, most = levels
     if least == most:
-        return f"{cell} is {least or 'outside the map'}"
+        return f"{name} is {least or 'outside the map'}"
     if least and most < LEVELS:
-        return f"{cell} is {least} to {most}"
-    return f"{cell} is at least {least}" if least else f"{cell} is at most {most}"
+        return f"{name} is {least} to {most}"
+    return f"{name} is at least {least}" if least else f"{name} is at most {most}"

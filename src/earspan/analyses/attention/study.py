@@ -1,11 +1,11 @@
 """The study of one head: forests, baselines and controls, scored on the same held-out cells."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
-from operator import methodcaller
-from typing import Any
+from functools import partial
+from itertools import islice, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,207 +19,229 @@ from earspan.analyses.attention.examples import (
     shuffled_rows,
     whole_rows,
 )
-from earspan.analyses.attention.forest import Forest
+from earspan.analyses.attention.forest import ForestSettings
+from earspan.analyses.attention.growers import Grower, Growers
+from earspan.analyses.attention.influence import Influence, measure_influence
 from earspan.analyses.attention.levels import (
     HIGHEST_LOW,
     LEVELS,
     Levels,
-    comparable,
     deciles,
     entropy,
+    length_evens_rows,
     levels_of,
     monotonicity,
+    times_length,
 )
-from earspan.analyses.attention.maps import Matrix
+from earspan.analyses.attention.maps import Head, Matrix
 from earspan.analyses.attention.rules import small_tree
 from earspan.analyses.attention.states import States
 from earspan.stats.ratios import Estimate, mean_by
 
-Hits = NDArray[np.bool_]
-Features = Callable[[Cells], NDArray[Any]]
+log = logging.getLogger(__name__)
 
-PERMUTED = 40_000  # cells
-ESTIMATE = ["accuracy", "low", "high"]
+Hits = NDArray[np.bool_]
+"""Whether a prediction is right, for each test cell of each task in turn."""
+Features = Callable[[Cells], NDArray[Any]]
+Tables = dict[str, pd.DataFrame]
+"""By the names of their dimensions in the result."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The size of a study. The result stores these fields as its settings."""
+
     history: tuple[int, ...]
+    """The values of p, from least to greatest."""
     cells: int
     trees: int
     as_published: bool
     seed: int
 
 
-@dataclass(frozen=True)
-class Study:
-    matrices: list[Matrix]
-    recordings: Indices
+class Split(NamedTuple):
+    """For each map, its utterance and whether that is held out."""
+
+    utterances: Indices
     tested: NDArray[np.bool_]
-    states: States | None
-    plan: Plan
-    tick: Callable[[], None]
-    """Called after each forest, or after each set of them."""
 
-    def screen(self) -> dict[str, pd.DataFrame]:
-        return self._accuracies(self._histories()) | {"head": self._overview(0, np.nan)}
 
-    def full(self) -> dict[str, pd.DataFrame]:
-        hits, longest, tasks = self._histories(), self.plan.history[-1], self._tasks
-        influence, conditions, contrasts, shuffled = self._influence()
-        top = {longest: self._hits(methodcaller("history", longest), LEVELS - 1)}
-        tables = self._accuracies(hits)
-        steps = np.concatenate([task.test.step for task in tasks])
-        correct = pd.DataFrame({"history": hits[longest], "copy": self._copied(HIGHEST_LOW)})
-        by_step = correct.groupby(steps).mean().assign(cells=correct.groupby(steps).size())
-        busiest = max(tasks, key=lambda task: (task.train.level > HIGHEST_LOW).std())
-        return tables | {
-            "contrast": pd.concat([tables["contrast"], contrasts]),
-            "top": self._table(top, self._baselines(LEVELS - 1)),
-            "step": by_step.rename_axis("step").reset_index(),
-            "level": self._distribution().assign(conditions=conditions),
-            "influence": influence,
-            "head": self._overview(1, shuffled),
-            "tree": small_tree(busiest, self.plan.seed),
+class _Scores(NamedTuple):
+    history: dict[int, Hits]
+    """By p."""
+    baselines: dict[str, Hits]
+
+
+class Study:
+    def __init__(
+        self,
+        head: Head,
+        matrices: list[Matrix],
+        *,
+        split: Split,
+        states: States | None,
+        plan: Plan,
+        growers: Growers,
+        advance: Callable[[int], None],
+    ) -> None:
+        """`advance` is told how many sets of forests have been grown since its last call."""
+        self._matrices, self._split, self._states = matrices, split, states
+        self._plan, self._growers, self._advance = plan, growers, advance
+        self._forest = ForestSettings(plan.trees, plan.seed)
+
+        # The paper fits the levels to all weights as they are.
+        fitted = np.flatnonzero(~split.tested | plan.as_published).tolist()
+        self._times_length = not plan.as_published and length_evens_rows(matrices, fitted)
+        if self._times_length:
+            log.info("Weights of %s are multiplied by their row's length: it evens rows.", head)
+            matrices = [times_length(each) for each in matrices]
+        else:
+            reason = "as published" if plan.as_published else "since that would not even rows"
+            log.info("Weights of %s are not multiplied by their row's length, %s.", head, reason)
+        edges = deciles([matrices[index] for index in fitted], np.random.default_rng(plan.seed))
+        self._levels = [levels_of(each, edges) for each in matrices]
+        self._tasks = self._draw_tasks(self._levels)
+
+    def screen(self) -> Tables:
+        """Only the accuracies, by which heads are compared."""
+        scores = self._score(self._plan.history, above=HIGHEST_LOW)
+        return {
+            "row": self._accuracies(scores),
+            "contrast": _contrast_table(self._contrasts(scores)),
+            "head": self._overview(studied=False, shuffled_accuracy=np.nan),
         }
 
-    def _overview(self, studied: int, shuffled: float) -> pd.DataFrame:
-        shape = {"entropy": entropy(self.matrices), "monotonicity": monotonicity(self.matrices)}
-        row = {"studied": studied, "times_length": int(self._scaled[1]), "shuffled": shuffled}
-        return pd.DataFrame([row | shape])
+    def full(self) -> Tables:
+        scores = self._score(self._plan.history, above=HIGHEST_LOW)
+        influence = self._influence()
+        top_scores = self._score(self._plan.history[-1:], above=LEVELS - 1)
+        most_balanced = max(self._tasks, key=lambda task: (task.train.level > HIGHEST_LOW).std())
+        return {
+            "row": self._accuracies(scores),
+            "contrast": _contrast_table(self._contrasts(scores) | influence.contrasts()),
+            "top": self._accuracies(top_scores),
+            "step": self._by_step(scores),
+            "level": self._by_level().assign(conditions=influence.conditions()),
+            "influence": influence.by_lag(),
+            "head": self._overview(studied=True, shuffled_accuracy=influence.control.hits.mean()),
+            "tree": small_tree(most_balanced, self._plan.seed, self._growers),
+        }
 
-    @cached_property
-    def _scaled(self) -> tuple[list[Matrix], bool]:
-        if self.plan.as_published:
-            return self.matrices, False
-        return comparable(self.matrices, np.flatnonzero(~self.tested).tolist())
-
-    @cached_property
-    def _levels(self) -> list[Levels]:
-        scaled, everything = self._scaled[0], self.plan.as_published
-        fitted = [x for x, out in zip(scaled, self.tested, strict=True) if everything or not out]
-        edges = deciles(fitted, np.random.default_rng(self.plan.seed))
-        return [levels_of(each, edges) for each in scaled]
-
-    @cached_property
-    def _tasks(self) -> list[Task]:
-        return self._examples(self._levels)
-
-    def _examples(self, levels: list[Levels], first: int = 0) -> list[Task]:
-        """The same places every time."""
-        plan, rng = self.plan, np.random.default_rng(self.plan.seed)
+    def _draw_tasks(self, levels: list[Levels], first_step: int = 0) -> list[Task]:
+        """Examples, which come from the same places whatever the levels are."""
+        plan, rng = self._plan, np.random.default_rng(self._plan.seed)
+        lags = plan.history[-1]
         if plan.as_published:
-            return whole_rows(levels, plan.history[-1], plan.cells, rng)
-        return neighbourhoods(levels, self.tested, plan.history[-1], plan.cells, rng, first)
+            return whole_rows(levels, lags, plan.cells, rng)
+        return neighbourhoods(levels, self._split.tested, lags, plan.cells, rng, first_step)
 
-    def _fit(self, train: Cells, features: Features, above: int = HIGHEST_LOW) -> Forest:
-        plan = self.plan
-        return Forest(features(train), train.level > above, trees=plan.trees, seed=plan.seed)
+    def _score(self, history: tuple[int, ...], *, above: int) -> _Scores:
+        """How well each value of p, and each baseline, tells whether a level is over `above`."""
+        # The slowest come first, so that the workers finish together.
+        features: dict[int | str, Features] = {}
+        if self._states:
+            features["states"] = self._states.features
+        for steps in reversed(history):
+            features[steps] = partial(Cells.history, steps=steps)
+        features["position"] = Cells.position
+        hits = dict(zip(features, self._forest_hits(list(features.values()), above), strict=True))
 
-    def _hits(self, features: Features, above: int = HIGHEST_LOW) -> Hits:
-        """Whether a forest is right about each test cell's level being over `above`."""
-        hits = [
-            self._fit(train, features, above).predict(features(test)) == (test.level > above)
-            for train, test in self._tasks
-        ]
-        self.tick()
-        return np.concatenate(hits)
+        baselines = {
+            "majority": np.concatenate([_majority_hits(task, above) for task in self._tasks]),
+            "copy": np.concatenate([_copy_hits(task.test, above) for task in self._tasks]),
+            "position": hits["position"],
+        }
+        if self._states:
+            baselines["states"] = hits["states"]
+        return _Scores({steps: hits[steps] for steps in history}, baselines)
 
-    def _histories(self) -> dict[int, Hits]:
-        return {p: self._hits(methodcaller("history", p)) for p in self.plan.history}
+    def _forest_hits(self, feature_sets: list[Features], above: int) -> list[Hits]:
+        """For each set of features, the hits of a forest for each task."""
 
-    def _copied(self, above: int) -> Hits:
-        tests = [task.test for task in self._tasks]
-        return np.concatenate(
-            [(c.past[:, 0, c.centre] > above) == (c.level > above) for c in tests]
+        def grow_and_test(grower: Grower, job: tuple[Features, Task]) -> Hits:
+            features, (train, test) = job
+            grower.grow(features(train), train.level > above, self._forest)
+            return grower.predict(features(test)) == (test.level > above)
+
+        outcomes = self._growers.map(grow_and_test, product(feature_sets, self._tasks))
+        hits = []
+        for _ in feature_sets:
+            hits.append(np.concatenate(list(islice(outcomes, len(self._tasks)))))
+            self._advance(1)
+        return hits
+
+    def _influence(self) -> Influence:
+        # Only rows with a full history count: zeros in place of missing rows would make distant
+        # lags look weaker than near ones.
+        first_step, rng = self._plan.history[-1], np.random.default_rng(self._plan.seed)
+        real = self._draw_tasks(self._levels, first_step)
+        control = self._draw_tasks([shuffled_rows(each, rng) for each in self._levels], first_step)
+        influence = measure_influence(
+            real, control, self._split.utterances, self._forest, self._growers
         )
+        self._advance(2)
+        return influence
 
-    def _baselines(self, above: int) -> dict[str, Hits]:
-        tasks = self._tasks
-        usual = [
-            (test.level > above) == ((train.level > above).mean() > 0.5) for train, test in tasks
-        ]
-        baselines = {"majority": np.concatenate(usual), "copy": self._copied(above)}
-        baselines["position"] = self._hits(Cells.position, above)
-        if self.states:
-            baselines["states"] = self._hits(self.states.features, above)
-        return baselines
+    def _mean(self, values: NDArray[Any]) -> Estimate:
+        """The mean of a value for each test cell, with an interval by utterance."""
+        matrices = np.concatenate([task.test.index for task in self._tasks])
+        return mean_by(values, self._split.utterances[matrices])
 
-    def _mean(self, values: NDArray[Any], tasks: list[Task] | None = None) -> Estimate:
-        """Of a value for each test cell, or for as many of each task's first cells."""
-        tasks = tasks or self._tasks
-        indices = np.concatenate([task.test.index[: len(values) // len(tasks)] for task in tasks])
-        return mean_by(values, self.recordings[indices])
+    def _accuracies(self, scores: _Scores) -> pd.DataFrame:
+        rows = []
+        for steps, history_hits in scores.history.items():
+            for features, hits in ({"history": history_hits} | scores.baselines).items():
+                rows.append((features, steps, *self._mean(hits).clipped(0, 1)))
+        return pd.DataFrame(rows, columns=["features", "history", "accuracy", "low", "high"])
 
-    def _table(self, hits: dict[int, Hits], baselines: dict[str, Hits]) -> pd.DataFrame:
-        rows = [
-            (features, steps, *self._mean(correct).clipped(0, 1))
-            for steps, history in hits.items()
-            for features, correct in ({"history": history} | baselines).items()
-        ]
-        return pd.DataFrame(rows, columns=["features", "history", *ESTIMATE])
+    def _contrasts(self, scores: _Scores) -> dict[tuple[str, str], Estimate]:
+        """The gain in accuracy of each p over each baseline, and over each lesser p."""
+        history = scores.history
+        hits = {f"p={steps}": each for steps, each in history.items()} | scores.baselines
+        pairs = [(f"p={steps}", baseline) for steps in history for baseline in scores.baselines]
+        pairs += [(f"p={more}", f"p={less}") for more in history for less in history if less < more]
+        return {
+            (first, second): self._mean(hits[first].astype(np.int8) - hits[second])
+            for first, second in pairs
+        }
 
-    def _accuracies(self, hits: dict[int, Hits]) -> dict[str, pd.DataFrame]:
-        baselines = self._baselines(HIGHEST_LOW)
-        named = {f"p={steps}": correct for steps, correct in hits.items()} | baselines
-        pairs = [(f"p={steps}", baseline) for steps in hits for baseline in baselines]
-        pairs += [(f"p={more}", f"p={fewer}") for more in hits for fewer in hits if fewer < more]
-        differences = {pair: named[pair[0]].astype(np.int8) - named[pair[1]] for pair in pairs}
-        return {"row": self._table(hits, baselines), "contrast": self._contrasts(differences)}
+    def _by_step(self, scores: _Scores) -> pd.DataFrame:
+        """The accuracy of the longest history, and of copying, at each step."""
+        steps = np.concatenate([task.test.step for task in self._tasks])
+        hits = {"history": scores.history[self._plan.history[-1]], "copy": scores.baselines["copy"]}
+        groups = pd.DataFrame(hits).groupby(steps)
+        return groups.mean().assign(cells=groups.size()).rename_axis("step").reset_index()
 
-    def _contrasts(
-        self, differences: dict[tuple[str, str], NDArray[Any]], tasks: list[Task] | None = None
-    ) -> pd.DataFrame:
-        rows = [(*pair, *self._mean(values, tasks)) for pair, values in differences.items()]
-        return pd.DataFrame(rows, columns=["first", "second", "difference", "low", "high"])
-
-    def _influence(self) -> tuple[pd.DataFrame, NDArray[np.float64], pd.DataFrame, float]:
-        """The table by lag, the levels of the conditions, contrasts, and the control's accuracy.
-
-        Only rows with a full history count: zeros in place of missing rows would make distant
-        lags look weaker than near ones.
-        """
-        lags, rng = self.plan.history[-1], np.random.default_rng(self.plan.seed)
-        shuffled = [shuffled_rows(each, rng) for each in self._levels]
-        table, drops, splits = pd.DataFrame({"lag": np.arange(1, lags + 1)}), [], []
-        for prefix, levels in {"": self._levels, "control_": shuffled}.items():
-            tasks = self._examples(levels, first=lags)
-            forests = [self._fit(task.train, methodcaller("history", lags)) for task in tasks]
-            hits = np.concatenate(list(map(self._permuted, tasks, forests)), axis=1)
-            drops.append(hits[0] - hits[1:])
-            names = [f"{prefix}{name}" for name in ("permutation", "low", "high")]
-            table[names] = [self._mean(each, tasks) for each in drops[-1]]
-            splits.append(pd.concat([forest.nodes() for forest in forests]).query("left >= 0"))
-            width = tasks[0].train.past.shape[2]
-            gains = np.bincount(splits[-1].feature // width, splits[-1].gain, lags)
-            table[f"{prefix}impurity"] = gains / max(gains.sum(), 1e-30)
-            self.tick()
-
-        asked = np.ceil(splits[0].threshold.clip(1, LEVELS + 1)).astype(int)
-        asked[asked > LEVELS] = 1  # present against missing
-        conditions = np.bincount(asked, minlength=LEVELS + 1)[1:] / max(len(asked), 1)
-        net = drops[0] - drops[1]
-        pairs = {*pairwise(range(lags)), (0, lags - 1)} if lags > 1 else set()
-        differences = {(f"lag {a + 1}", f"lag {b + 1}"): net[a] - net[b] for a, b in sorted(pairs)}
-        return table, conditions, self._contrasts(differences, tasks), float(hits[0].mean())
-
-    def _permuted(self, task: Task, forest: Forest) -> NDArray[np.int8]:
-        """[1 + lag, cell]: the hits as they are, and when a whole lag comes from another cell."""
-        cells, lags = task.test.first(PERMUTED // len(self._tasks)), self.plan.history[-1]
-
-        def hits(lag: int | None) -> NDArray[np.int8]:
-            past = cells.past[:, :lags].copy()
-            if lag is not None:
-                past[:, lag] = np.roll(past[:, lag], 1, axis=0)  # the cells are in a random order
-            predicted = forest.predict(past.reshape(len(past), -1))
-            return (predicted == (cells.level > HIGHEST_LOW)).astype(np.int8)
-
-        return np.stack([hits(lag) for lag in [None, *range(lags)]])
-
-    def _distribution(self) -> pd.DataFrame:
-        """Each level's share of the real cells and of their weight."""
+    def _by_level(self) -> pd.DataFrame:
+        """Each level's share of the unmasked cells and of their weight."""
         levels = np.concatenate([each.ravel() for each in self._levels])
-        weights = np.concatenate([np.abs(np.nan_to_num(each)).ravel() for each in self.matrices])
-        cells, mass = (np.bincount(levels, each, LEVELS + 1)[1:] for each in (None, weights))
+        weights = np.concatenate([np.abs(np.nan_to_num(each)).ravel() for each in self._matrices])
+        cells = np.bincount(levels, minlength=LEVELS + 1)[1:]
+        mass = np.bincount(levels, weights, minlength=LEVELS + 1)[1:]
         shares = {"cells": cells / cells.sum(), "mass": mass / max(mass.sum(), 1e-30)}
         return pd.DataFrame({"level": np.arange(1, LEVELS + 1)} | shares)
+
+    def _overview(self, *, studied: bool, shuffled_accuracy: float) -> pd.DataFrame:
+        row = {
+            "studied": int(studied),
+            "times_length": int(self._times_length),
+            "shuffled": shuffled_accuracy,
+            "entropy": entropy(self._matrices),
+            "monotonicity": monotonicity(self._matrices),
+        }
+        return pd.DataFrame([row])
+
+
+def _majority_hits(task: Task, above: int) -> Hits:
+    mostly_high = (task.train.level > above).mean() > 0.5
+    return (task.test.level > above) == mostly_high
+
+
+def _copy_hits(cells: Cells, above: int) -> Hits:
+    step_before = cells.past[:, 0, cells.centre]
+    return (step_before > above) == (cells.level > above)
+
+
+def _contrast_table(contrasts: dict[tuple[str, str], Estimate]) -> pd.DataFrame:
+    rows = [(*pair, *estimate) for pair, estimate in contrasts.items()]
+    return pd.DataFrame(rows, columns=["first", "second", "difference", "low", "high"])
