@@ -48,7 +48,7 @@ def published(events, responses):
             correlation(2, 3),
         )
         values, nearest = predictor.curves(duration, lags / 100 - CAUSAL_SHIFTS[:, None])
-        p = torch.tensor(values[..., nearest]).flatten(0, 2)
+        p = torch.tensor(values[nearest]).permute(2, 3, 0, 1).flatten(0, 2)
         loss = loss + places.shape[1] * (p**2 @ (c1 * c2) - p @ (r * (c1 + c2)))
     return WIDTHS[np.unravel_index(loss.argmin(0).numpy(), (5, 100, 5, 51))[1]]
 

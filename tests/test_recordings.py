@@ -18,7 +18,7 @@ from earspan.analyses.neural.correlations import sums_of
 from earspan.analyses.neural.events import Pair, read_events
 from earspan.analyses.neural.gamma import Predictor, unit_width
 from earspan.analyses.neural.responses import Response, open_responses
-from earspan.analyses.windows.moments import pearson
+from earspan.stats.correlations import pearson
 
 RATE = 2000
 WIDTHS = np.geomspace(0.04, 0.4, 12)
@@ -155,9 +155,9 @@ def test_predictions_follow_the_formula_and_add_up_to_one_over_neighbours(shape,
     both = w[:-1] + w[1:]
     b = both * (1 - np.cos(2 * np.pi * w[:-1] / both.clip(1e-300))) / 2
     np.testing.assert_allclose(
-        values[0, 3, nearest], w**2 / ((w**2).sum() + (b**2).sum()), atol=0.03
+        values[nearest, 0, 3], w**2 / ((w**2).sum() + (b**2).sum()), atol=0.03
     )
-    assert values[0, 0, nearest].sum() == pytest.approx(1, abs=1e-3)
+    assert values[nearest, 0, 0].sum() == pytest.approx(1, abs=1e-3)
 
 
 def test_the_correlation_pairs_every_repetition_of_one_order_with_each_of_the_other():
@@ -188,7 +188,7 @@ def test_another_rate_and_an_early_start_give_the_same_curves(events, clean):
     one, other = (pearson(sums_of(pair, each).across.sum(1)) for each in (slow, early))
     np.testing.assert_allclose(one, other, atol=0.02)
     with pytest.raises(EarspanError, match="Check the rate"):
-        sums_of(pair, [each._replace(rate=50) for each in slow])
+        sums_of(pair, [each._replace(sample_rate=50) for each in slow])
 
 
 def test_files_and_mne_objects_read_as_the_array_does(tmp_path):

@@ -8,27 +8,62 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from torch import Tensor
-from torch.nn.functional import one_hot
 
-from earspan.analyses.neural.gamma import BOUNDARY_WEIGHTS, SHAPES, Array, Predictor, medians
+from earspan.analyses.neural.curves import Correlations, Curve, at_each_point, segment_counts
+from earspan.analyses.neural.gamma import (
+    BOUNDARY_WEIGHTS,
+    SHAPES,
+    Array,
+    Prediction,
+    Predictor,
+    Singles,
+    medians,
+)
 from earspan.analyses.neural.result import WIDTHS
+from earspan.analyses.neural.subspaces import principal_axes, spanning_axes
+
+Indices = NDArray[np.intp]
 
 CAUSAL_SHIFTS, ALL_SHIFTS = np.arange(51) / 100, np.arange(-120, 51) / 100
-SAMPLE, UNEXPLAINED = 3000, 1e-5
-FLOOR = 1e-3  # of a ceiling as a weight
-EVIDENCE = 6  # the chi-square that a boundary term must gain
-BLOCK = 2**21  # losses at a time, which stay in the cache
+# A candidate is an unshifted window with a boundary weight. The grid has each at every shift.
+CANDIDATES = np.arange(len(SHAPES) * len(WIDTHS) * len(BOUNDARY_WEIGHTS)).reshape(
+    len(SHAPES), len(WIDTHS), len(BOUNDARY_WEIGHTS)
+)
+LEAST_WEIGHT = 1e-3  # of a mean ceiling
+BOUNDARY_EVIDENCE = 6  # the chi-square that a boundary term must gain
+
+SAMPLED_CURVES = 3000
+LEFT_BY_BASIS = 1e-5  # shares of the predictions' sum of squares
+LEFT_BY_FACTORS = 1e-10
+ROWS_AT_ONCE = 512
 
 
-class Curve(NamedTuple):
-    """The points that one duration gives."""
+class _Tables(NamedTuple):
+    """The predictions p of every candidate at every shift, in the two forms that the loss needs.
 
-    duration: float
-    lags: Array
-    segments: int
-    phases: NDArray[np.int64]
-    """For each lag, the part of the segment that it falls in, which has one noise ceiling."""
+    They are smooth along lags, so a few hundred curves are a basis for them. They are also smooth
+    from one candidate to the next, so each candidate is a mixture of a few hundred factors. Then
+    the sum of r p, for all candidates, is r @ basis @ factors[shift] @ mixtures.
+    """
+
+    basis: Singles
+    """[point, basis curve]."""
+    factors: Singles
+    """[shift, basis curve, factor]."""
+    mixtures: Singles
+    """[factor, candidate]."""
+    squares: Singles
+    """[shift, phase, candidate]: the sum of p² in each phase of each duration."""
+
+
+class _Best(NamedTuple):
+    """For each row, the least loss and where it is in the grid."""
+
+    loss: Singles
+    candidate: Indices
+    shift: Indices
 
 
 @dataclass(frozen=True)
@@ -41,99 +76,121 @@ class Grid:
 
     A boundary term can only be positive and trades against width, so noise that it absorbs also
     shrinks widths. It is used only where it gains more than noise would.
-
-    Predictions p are smooth, so the products are taken in a basis of a few hundred curves.
     """
 
     curves: list[Curve]
     crossfade: float
     shifts: Array
 
-    def best(
-        self, observed: Tensor, ceilings: list[Tensor], noise: Tensor, *, coarse: bool = False
-    ) -> tuple[Tensor, Tensor]:
-        """The least loss and its window's index, for each row of r [row, point].
-
-        `ceilings` holds c [row, phase] for each duration, and `noise` [row] is the variance of r
-        times its segment count. A `coarse` search tells how good the best fit is, not which it is.
-        """
-        basis, table = self._table
-        if coarse:
-            table = table.view(*self._shape, -1)[::2, ::4, ::2, ::2].flatten(0, -2)
-        counts = torch.tensor([curve.segments for curve in self.curves])
-        means = torch.stack([c.mean(1).clamp(min=FLOOR) * c.any(1) for c in ceilings], 1)
-        weights = means * counts
-        sizes = torch.tensor([len(curve.lags) for curve in self.curves])
-        products = -2 * observed * weights.repeat_interleave(sizes, 1)
-        squares = [c * weight[:, None] for c, weight in zip(ceilings, weights.T, strict=True)]
-        rows = torch.cat([products @ basis, *squares, EVIDENCE * noise[:, None]], 1)
-        found = []
-        for part in rows.split(512):
-            pieces = table.split(BLOCK // 512)
-            least = torch.stack([(part @ piece.T).amin(1) for piece in pieces], 1)
-            losses, owners = least.min(1)
-            indices = owners * (BLOCK // 512)
-            for owner in owners.unique().tolist():
-                indices[owners == owner] += (part[owners == owner] @ pieces[owner].T).argmin(1)
-            found.append((losses, indices))
-        return torch.cat([each[0] for each in found]), torch.cat([each[1] for each in found])
-
-    def windows(self, indices: Tensor) -> pd.DataFrame:
-        shape, width, boundary, shift = np.unravel_index(indices.numpy(), self._shape)
+    def best_windows(self, data: Correlations, noise: Tensor) -> pd.DataFrame:
+        """Each row's window. `noise` [row] is the variance of r times its segment count."""
+        boundary_cost = BOUNDARY_EVIDENCE * noise.numpy()
+        best = self._search(data, boundary_cost, CANDIDATES.ravel(), shift_step=1)
+        shape, width, boundary = np.unravel_index(best.candidate, CANDIDATES.shape)
+        shifts = self.shifts[best.shift]
         return pd.DataFrame(
             {
                 "width_ms": 1000 * WIDTHS[width],
-                "center_ms": 1000 * (self.shifts[shift] + medians(SHAPES[shape], WIDTHS[width])),
-                "shift_ms": 1000 * self.shifts[shift],
+                "center_ms": 1000 * (shifts + medians(SHAPES[shape], WIDTHS[width])),
+                "shift_ms": 1000 * shifts,
                 "shape": SHAPES[shape].astype(float),
                 "boundary": BOUNDARY_WEIGHTS[boundary],
             }
         )
 
-    def predict(self, windows: pd.DataFrame) -> Array:
-        """What some rows from `windows` predict at a ceiling of 1, [window, point]."""
-        widths, shifts = windows[["width_ms", "shift_ms"]].to_numpy().T / 1000
-        predictor, parts = Predictor(windows["shape"].to_numpy(int), widths, self.crossfade), []
-        rows, weights = np.arange(len(widths)), BOUNDARY_WEIGHTS.searchsorted(windows.boundary)
-        for duration, lags, *_ in self.curves:
-            values, nearest = predictor.curves(duration, lags - shifts[:, None])
-            parts.append(np.take_along_axis(values[rows, weights], nearest, 1))
-        return np.concatenate(parts, 1, dtype=float)
+    def rough_loss(self, data: Correlations) -> Tensor:
+        """Each row's least loss on a coarse grid, which tells how good a fit is, not which."""
+        free = np.zeros(len(data.observed), np.float32)
+        best = self._search(data, free, CANDIDATES[::2, ::4, ::2].ravel(), shift_step=2)
+        return torch.from_numpy(best.loss)
 
-    @property
-    def _shape(self) -> tuple[int, ...]:
-        return len(SHAPES), len(WIDTHS), len(BOUNDARY_WEIGHTS), len(self.shifts)
+    def predict(self, windows: pd.DataFrame) -> Array:
+        """What some rows from `best_windows` predict at a ceiling of 1, [window, point]."""
+        widths, shifts = windows[["width_ms", "shift_ms"]].to_numpy().T / 1000
+        predictor = Predictor(windows["shape"].to_numpy(int), widths, self.crossfade)
+        rows = np.arange(len(windows))[:, None]
+        boundaries = BOUNDARY_WEIGHTS.searchsorted(windows.boundary)[:, None]
+        parts = []
+        for curve in self.curves:
+            values, nearest = predictor.curves(curve.duration, curve.lags - shifts[:, None])
+            parts.append(values[nearest, rows, boundaries])
+        return np.concatenate(parts, axis=1, dtype=float)
+
+    def _search(
+        self, data: Correlations, boundary_cost: Singles, candidates: Indices, shift_step: int
+    ) -> _Best:
+        tables = self._tables
+        weights = data.mean_ceilings().clamp(min=LEAST_WEIGHT) * data.has_ceiling()
+        weights *= segment_counts(self.curves)
+        times_p = (-2 * data.observed * at_each_point(weights, self.curves)).numpy() @ tables.basis
+        weighted_ceilings = [c * w[:, None] for c, w in zip(data.ceilings, weights.T, strict=True)]
+        times_squares = torch.cat(weighted_ceilings, dim=1).numpy()
+
+        mixtures = tables.mixtures.take(candidates, axis=1)
+        has_boundary = BOUNDARY_WEIGHTS[np.unravel_index(candidates, CANDIDATES.shape)[2]] > 0
+        rows, shifts = len(times_p), np.arange(0, len(self.shifts), shift_step)
+        least = np.empty((len(shifts), rows), np.float32)
+        chosen = np.empty((len(shifts), rows), np.intp)
+        for number, shift in enumerate(shifts):
+            # All three terms of the loss in one product, [row, term] @ [term, candidate].
+            of_rows = np.column_stack(
+                [times_p @ tables.factors[shift], times_squares, boundary_cost]
+            )
+            squares = tables.squares[shift].take(candidates, axis=1)
+            of_candidates = np.vstack([mixtures, squares, has_boundary])
+            for start in range(0, rows, ROWS_AT_ONCE):
+                part = slice(start, start + ROWS_AT_ONCE)
+                losses = of_rows[part] @ of_candidates
+                chosen[number, part] = losses.argmin(axis=1)
+                least[number, part] = losses[np.arange(len(losses)), chosen[number, part]]
+
+        best_shift, each_row = least.argmin(axis=0), np.arange(rows)
+        return _Best(
+            loss=least[best_shift, each_row],
+            candidate=candidates[chosen[best_shift, each_row]],
+            shift=shifts[best_shift],
+        )
 
     @cached_property
-    def _table(self) -> tuple[Tensor, Tensor]:
-        """The basis [point, curve], and for each window what multiplies a row of `best`."""
-        predictor = Predictor(
-            SHAPES.repeat(len(WIDTHS)), np.tile(WIDTHS, len(SHAPES)), self.crossfade
-        )
-        parts = []
-        for duration, lags, *_ in self.curves:
-            values, nearest = predictor.curves(duration, lags - self.shifts[:, None])
-            # By point, so that a shifted curve is a choice of whole rows.
-            parts.append(
-                (torch.from_numpy(values).flatten(0, 1).T.contiguous(), torch.from_numpy(nearest))
-            )
+    def _tables(self) -> _Tables:
+        values, nearest = self._all_predictions()
+        rng = np.random.default_rng(0)
+        shifts = rng.integers(len(self.shifts), size=SAMPLED_CURVES)
+        candidates = rng.integers(CANDIDATES.size, size=SAMPLED_CURVES)
+        by_candidate = np.ascontiguousarray(values.T)
+        sample = [by_candidate[c, nearest[s]] for s, c in zip(shifts, candidates, strict=True)]
+        basis = principal_axes(np.stack(sample), LEFT_BY_BASIS)
 
-        rng, count = np.random.default_rng(0), parts[0][0].shape[1]
-        shifts, windows = (
-            torch.from_numpy(rng.integers(n, size=SAMPLE)) for n in (len(self.shifts), count)
-        )
-        sample = torch.cat(
-            [values[nearest[shifts], windows[:, None]] for values, nearest in parts], 1
-        )
-        energies, vectors = torch.linalg.eigh((sample @ sample.T).double())
-        kept = energies.cumsum(0) > UNEXPLAINED * energies.sum()
-        basis = (sample.T.double() @ (vectors[:, kept] / energies[kept].sqrt())).float()
+        mixtures = spanning_axes(values, LEFT_BY_FACTORS).T
+        factor_values = values @ mixtures.T
+        factors = np.stack([basis.T @ factor_values[times] for times in nearest])
+        return _Tables(basis, factors, mixtures, self._sums_by_phase(np.square(values), nearest))
 
-        bins = [one_hot(torch.from_numpy(curve.phases)).float() for curve in self.curves]
-        table = torch.empty(count, len(self.shifts), sum(x.shape[1] for x in [basis, *bins]) + 1)
-        bounded = torch.from_numpy(BOUNDARY_WEIGHTS > 0).repeat(count // len(BOUNDARY_WEIGHTS))
-        for shift in range(len(self.shifts)):
-            each = [values[nearest[shift]] for values, nearest in parts]
-            squares = [part.square().T @ phases for part, phases in zip(each, bins, strict=True)]
-            table[:, shift] = torch.cat([torch.cat(each).T @ basis, *squares, bounded[:, None]], 1)
-        return basis, table.flatten(0, 1)
+    def _all_predictions(self) -> Prediction:
+        """With `values` as [time, candidate] for all durations, and `nearest` as [shift, point].
+
+        So a shift only chooses other rows of the same values.
+        """
+        shapes, widths = SHAPES.repeat(len(WIDTHS)), np.tile(WIDTHS, len(SHAPES))
+        predictor = Predictor(shapes, widths, self.crossfade)
+        values: list[Singles] = []
+        nearest = []
+        for curve in self.curves:
+            prediction = predictor.curves(curve.duration, curve.lags - self.shifts[:, None])
+            nearest.append(prediction.nearest + sum(map(len, values)))
+            values.append(prediction.values.reshape(-1, CANDIDATES.size))
+        return Prediction(np.concatenate(values), np.concatenate(nearest, axis=1))
+
+    def _sums_by_phase(self, values: Singles, nearest: Indices) -> Singles:
+        """[shift, phase, candidate]: `values` summed over the points in each duration's phases."""
+        phase_of_point, phases = [], 0
+        for curve in self.curves:
+            phase_of_point.append(phases + curve.phases)
+            phases += curve.phases.max() + 1
+        shifts = len(self.shifts)
+        sum_of_point = np.arange(shifts)[:, None] * phases + np.concatenate(phase_of_point)
+        summing = csr_array(
+            (np.ones(nearest.size, np.float32), (sum_of_point.ravel(), nearest.ravel())),
+            shape=(shifts * phases, len(values)),
+        )
+        return (summing @ values).reshape(shifts, phases, -1)
