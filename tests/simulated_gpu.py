@@ -54,6 +54,7 @@ class SimulatedGpu(TorchFunctionMode):
         if func is Tensor.cuda:
             return self._to(args[0], args[1] if args[1:] and args[1] is not None else "cuda")
 
+        kwargs.pop("pin_memory", None)
         device = self._common_device(func, args, kwargs)
         if func in (Tensor.numpy, Tensor.__array__) and device != CPU and not kwargs.get("force"):
             raise TypeError(f"can't convert {device} device type tensor to numpy")
@@ -120,6 +121,13 @@ class SimulatedGpu(TorchFunctionMode):
             yield
 
 
+class FinishedEvent:
+    """Stands in for `torch.Event`. All work is done by the time that a call returns."""
+
+    def __init__(self, *args, **kwargs):
+        self.record = self.synchronize = lambda: None
+
+
 @contextmanager
 def simulated_gpu(kind="cuda", count=1):
     """While this is entered, torch has `count` devices of the kind "cuda", or one of "mps"."""
@@ -140,6 +148,7 @@ def simulated_gpu(kind="cuda", count=1):
             "torch.cuda.synchronize": lambda *_: None,
         },
         "mps": {
+            "torch.Event": FinishedEvent,
             "torch.backends.mps.is_available": lambda: True,
             "torch.mps.recommended_max_memory": lambda: MEMORY,
             "torch.mps.current_allocated_memory": lambda: 0,

@@ -15,7 +15,8 @@ from earspan.models.model import Model, random_state_kept
 from earspan.options import function_of
 from earspan.progress import progress_bar
 from earspan.results.storage import as_path
-from earspan.runtime.devices import choose_device, memory_reused
+from earspan.runtime.devices import choose_device
+from earspan.runtime.memory import memory_reused
 from earspan.runtime.processes import Processes
 from earspan.training.data import label
 from earspan.training.folder import Stage, check_folder, prepare_folder, run_configuration, stage_of
