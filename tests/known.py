@@ -50,22 +50,34 @@ def boxcar_window(width):
     return 1000 * (0.75 * width - 0.02 / 8)
 
 
-def analytic_window(amplitude, threshold=0.75, crossfade=20):
-    """In ms: where max over lags of (h² * w²) / (h² * sum of all segments' w²) is `threshold`."""
+def analytic_curve(amplitude, duration, crossfade=20):
+    """(h² * w²) / (h² * sum of all segments' w²), and its lags in ms, for a causal filter."""
+    time = np.arange(-3 * len(amplitude), 4 * len(amplitude) + duration) + 0.5
 
-    def peak(duration):
-        time = np.arange(-3 * len(amplitude), 4 * len(amplitude) + duration) + 0.5
+    def power(onset):
+        inside = np.minimum(time - onset, onset + duration - time) / crossfade + 0.5
+        return np.sin(np.pi / 2 * inside.clip(0, 1)) ** 4
 
-        def power(onset):
-            inside = np.minimum(time - onset, onset + duration - time) / crossfade + 0.5
-            return np.sin(np.pi / 2 * inside.clip(0, 1)) ** 4
+    phase = time % duration
+    total = sum(np.interp(phase + k * duration, time, power(0)) for k in (-1, 0, 1))
+    own, all_ = (fftconvolve(each, amplitude**2, "valid") for each in (power(0), total))
+    return time[len(amplitude) - 1 :] - 0.5, own / all_
 
-        reach = int(5 * len(amplitude) / duration) + 2
-        total = sum(power(k * duration) for k in range(-reach, reach))
-        own, all_ = (fftconvolve(each, amplitude**2, "valid") for each in (power(0), total))
-        return (own / all_).max() - threshold
 
-    return brentq(peak, crossfade, 2 * len(amplitude), xtol=0.05)
+def analytic_window(amplitude, threshold=0.75):
+    """In ms: the duration at which the curve's maximum over lags is `threshold`."""
+
+    def excess(duration):
+        return analytic_curve(amplitude, duration)[1].max() - threshold
+
+    return brentq(excess, 20, 2 * len(amplitude), xtol=0.05)
+
+
+def analytic_reach(amplitude, duration=2480):
+    """The past and the future reach in ms: where the curve is within 5% of its top."""
+    lags, curve = analytic_curve(amplitude, duration)
+    first, *_, last = lags[curve >= 0.95 * curve.max()]
+    return first - 0.5, duration - last - 0.5
 
 
 def measure(function, audio=None, *, rate=RATE, wrap=None, **options):

@@ -46,13 +46,12 @@ def test_frame_counts_formats_and_scales_do_not_matter(change, block):
 @pytest.mark.parametrize(
     ("rate", "hop"), [(1000, 40), (1000, 80), (1000, 1), (1000, 13), (22050, 441), (22050, 256)]
 )
-def test_the_frame_rate_is_measured_and_durations_are_whole_frames(rate, hop):
+def test_the_frame_rate_is_measured_and_durations_stay_near_those_asked(rate, hop):
     function = boxcars(0.4, rate, hop=hop, units=8)
     noise = white_noise(400, rate)
     result = measure(function, noise, rate=rate, durations=[0.14, 0.22, 0.3, 0.38, 0.5])
     assert result.curves("output").frame_seconds == hop / rate
-    frames = result.dataset.duration.values * rate / hop
-    np.testing.assert_allclose(frames, frames.round())
+    np.testing.assert_allclose(result.dataset.duration, [0.14, 0.22, 0.3, 0.38, 0.5], rtol=0.03)
     assert median_window(result) == pytest.approx(boxcar_window(0.4), rel=0.05)
 
 
@@ -62,10 +61,6 @@ def test_layers_at_different_frame_rates_share_a_run():
     assert median_window(result, "a") == TRUE
     assert median_window(result, "b") == pytest.approx(boxcar_window(0.4), rel=0.04)
     assert median_window(result, "c") == TRUE
-    assert (
-        "multiples of 40 ms"
-        in measure(lambda x: {"a": fast(x), "b": slow(x)}, durations=None, segments=48).notes[0]
-    )
 
 
 def test_a_model_that_needs_whole_frames_is_given_them():

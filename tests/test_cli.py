@@ -69,7 +69,7 @@ def test_windows_fills_its_folder_once():
     ], done.stderr
     median = pd.read_csv("run/windows.csv").window_ms.median()
     assert median == pytest.approx(boxcar_window(0.2), rel=0.04)
-    assert f" {median:.0f} " in done.stdout
+    assert f" {median:.0f} (" in done.stdout
 
     again = run(*EARSPAN, *WINDOWS, "--out", "run")
     assert again.returncode == 1

@@ -223,14 +223,14 @@ def test_each_word_is_at_the_centre_of_one_segment(slots, excerpt):
     clock = find_recordings(np.arange(500_000.0), RATE)[0]  # each sample tells its own time
     pool = Pool(clock, choose_pieces(clock, 1e9, 0), sample_rate=RATE, normalize=False)
     words = pool.locate([(0, 10 + 0.5 * index) for index in range(144)], 3000)
-    design = Design(RATE, 20, 16_000, 20, 51, slots, excerpt)
+    design = Design(RATE, 20, 16_000, 20, 51, slots, excerpt, coarsest_hop=20)
     heard = []
-    for round_ in design.rounds(7, 0, 1000, limit=len(words)):
+    for round_ in design.rounds(140, 0, 1000, limit=len(words)):
         blocks, layout = Stimuli(design, pool, 0, words).build(round_)
         first = blocks[:, design.kept.start * 20 : design.kept.stop * 20].reshape(2, -1)[0]
-        heard += list(first[layout.onsets[0] * 20 + 70])
+        heard += list(first[layout.onsets[0] + 70])
         if excerpt is not None:
-            around = first[layout.onsets[0, :, None] * 20 + np.arange(-990, 1130)]
+            around = first[layout.onsets[0, :, None] + np.arange(-990, 1130)]
             assert (np.diff(around) == 1).all()
     assert sorted(heard) == list(range(10_000, 82_000, 500))
 

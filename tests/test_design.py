@@ -9,15 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from known import RATE, white_noise
 
-from earspan.analyses.windows.design import Design
-from earspan.analyses.windows.estimate import crossing, smoother
-from earspan.analyses.windows.moments import reduce
+from earspan.analyses.windows.design import Design, round_durations
+from earspan.analyses.windows.moments import Lags, Onsets, reduce
 from earspan.analyses.windows.options import PAPER_DURATIONS
 from earspan.analyses.windows.stimuli import Stimuli
 from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import find_recordings
 from earspan.inputs.audio.splicing import join
+from earspan.runtime.bands import Band
 from earspan.stats.correlations import pearson
+from earspan.stats.crossings import crossing
+from earspan.stats.peaks import box_centres, boxed
+from earspan.stats.pooling import smoother
 
 NOISE = find_recordings(white_noise(), RATE)[0]
 POOL = Pool(NOISE, choose_pieces(NOISE, 1e9, 0), sample_rate=RATE)
@@ -30,8 +33,20 @@ designs = st.builds(
     margin=st.integers(12, 40),
     slots=st.booleans(),
 ).flatmap(
-    lambda d: st.sampled_from([replace(d, excerpt=e) for e in [None, 0, 250][: 1 + 2 * d.slots]])
+    lambda d: st.sampled_from(
+        [
+            replace(d, excerpt=excerpt, coarsest_hop=hop)
+            for excerpt in [None, 0, 250][: 1 + 2 * d.slots]
+            for hop in (None, d.tick)
+        ]
+    )
 )
+
+
+def rounded(design, milliseconds):
+    whole = design.coarsest_hop is None
+    (duration,) = round_durations([milliseconds / RATE], RATE, design.tick, 10, whole_ticks=whole)
+    return duration
 
 
 @given(st.integers(0, 20), st.integers(20, 50), st.integers(1, 5))
@@ -40,44 +55,84 @@ def test_the_crossfade_is_complementary(crossfade, duration, count):
     np.testing.assert_allclose(joined, np.ones((2, count * duration)), rtol=1e-6)
 
 
-@given(designs, st.integers(1, 60), st.integers(1, 3000))
+@given(designs, st.integers(10, 600), st.integers(1, 3000))
 def test_rounds_score_at_least_the_segments_asked_for(design, duration, segments):
-    assert sum(each.segments for each in design.rounds(duration, 0, segments)) >= segments
+    rounds = design.rounds(rounded(design, duration), 0, segments)
+    assert sum(each.segments for each in rounds) >= segments
 
 
-@given(designs, st.integers(2, 60), st.integers(0, 99))
-def test_a_segment_is_the_same_sound_in_both_orders(design, duration, seed):
-    (round_,) = design.rounds(duration, 0, 1)
+@given(designs, st.integers(25, 600), st.integers(0, 99))
+def test_a_segment_is_the_same_sound_at_the_same_phase_in_both_orders(design, duration, seed):
+    duration = rounded(design, duration)
+    round_ = design.rounds(duration, 0, 1)[-1]
     blocks, layout = Stimuli(design, POOL, seed).build(round_)
     kept = blocks[:, design.kept.start * design.tick : design.kept.stop * design.tick]
-    inside = np.arange(5, duration * design.tick - 5)
+    inside = np.arange(5, duration - 5)
     first, second = (
-        order[onsets[:, None] * design.tick + inside]
+        order[: layout.rows * layout.period].take(onsets[:, None] + inside, mode="wrap")
         for order, onsets in zip(kept.reshape(2, -1), layout.onsets, strict=True)
     )
     np.testing.assert_array_equal(first, second)
+    np.testing.assert_array_equal(*layout.onsets % design.tick)
     assert len(first) == round_.segments
     assert not np.array_equal(*kept.reshape(2, -1))
 
 
-@given(designs, st.integers(2, 60), st.integers(0, 99))
+@pytest.mark.parametrize("slots", [False, True])
+@pytest.mark.parametrize("duration", [20, 30, 45, 160])
+def test_short_segments_meet_every_phase_about_equally(slots, duration):
+    design = Design(RATE, 20, 16_000, 20, 51, slots, coarsest_hop=20)
+    layouts = [Stimuli(design, POOL, 0).build(each)[1] for each in design.rounds(duration, 0, 1)]
+    phases, counts = np.unique(np.hstack([x.onsets[0] for x in layouts]) % 20, return_counts=True)
+    assert phases.tolist() == [0, 5, 10, 15]
+    assert counts.max() < 1.1 * counts.min()
+
+
+@given(designs, st.integers(25, 600), st.integers(0, 99))
 def test_moments_give_the_correlation_of_the_segment_aligned_matrices(design, duration, seed):
-    (round_,) = design.rounds(duration, 0, 1)
+    duration = rounded(design, duration)
+    round_ = design.rounds(duration, 0, 1)[-1]
     _, layout = Stimuli(design, POOL, seed).build(round_)
     response = np.random.default_rng(seed).normal(
-        5, 1, (2, design.blocks(round_), len(design.kept), 1)
+        5, 1, (2, design.blocks(round_), len(design.kept))
     )
-    lags = range(-10, duration + 10)
-    found = pearson(reduce(torch.tensor(response).flatten(0, 1), layout, 1, lags).by_lag)
+    band = Band(1, design.tick / RATE, 0, {}, np.arange(1))
+    lags = Lags(range(-10, duration // design.tick + 10), design.phases(duration, band))
+    onsets = Onsets.of(layout, design.tick, band, lags.phases)
+    rows = onsets.by_row(torch.tensor(response).flatten(0, 1)[..., None])
+    moments = reduce(rows, onsets, lags, torch.tensor([15 * lags.phases]))
 
-    if design.slots:
-        response -= response.mean(1, keepdims=True)
-    first, second = (
-        order[: layout.rows * layout.period].take(onsets[:, None] + np.array(lags), mode="wrap")
-        for order, onsets in zip(response.reshape(2, -1), layout.onsets, strict=True)
+    by_place = response.reshape(2, -1)[:, : layout.rows * layout.period // design.tick]
+    by_place = by_place.reshape(2, layout.rows, -1)
+    centred = (by_place - by_place.mean(1, keepdims=True)).reshape(2, -1)
+    frames, late = np.divmod(
+        np.floor(layout.onsets / design.tick * lags.phases + 0.5001), lags.phases
     )
-    expected = [np.corrcoef(a, b)[0, 1] for a, b in zip(first.T, second.T, strict=True)]
-    np.testing.assert_allclose(found[:, 0], expected, atol=1e-5)
+    a, b = (
+        order.take(starts.astype(int)[:, None] + np.array(lags.frames), mode="wrap")
+        for order, starts in zip(centred, frames, strict=True)
+    )
+    for phase in np.unique(late).astype(int):
+        own = late[0] == phase
+        expected = (a * b)[own].sum(0) / np.sqrt((a * a)[own].sum(0) * (b * b)[own].sum(0))
+        found = pearson(moments.by_lag)[lags.phases - 1 - phase :: lags.phases, 0]
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    # The groups hold the same sums as the totals do, in the boxes around the chosen lag.
+    boxes = boxed(moments.by_lag, lags.box)[:, 15 * lags.phases + np.array(box_centres(lags.box))]
+    np.testing.assert_allclose(moments.by_group.sum(2), boxes, rtol=1e-4, atol=1e-3)
+
+
+@given(st.floats(0.1, 10), st.floats(0, 1), st.sampled_from(["flat", "decay", "power law"]))
+def test_a_curved_crossing_is_exact_on_durations_that_double(window, offset, shape):
+    durations = window * 2 ** (np.arange(-3, 3) + offset)
+    x = durations / window
+    curve = {
+        "flat": np.minimum(0.75 * x, 1),
+        "decay": 1 - 0.25**x,
+        "power law": 1 - 1 / (1 + 3 * x),
+    }
+    (found,) = crossing(durations, curve[shape][:, None], 0.75, curved=True)
+    assert found == pytest.approx(window, rel=0.002)
 
 
 def test_a_crossing_is_linear_between_durations():

@@ -3,10 +3,12 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
-from known import boxcars, measure
+from known import boxcar_window, boxcars, measure
+from safetensors import safe_open
 
 import earspan
 
@@ -38,9 +40,25 @@ def test_an_unfinished_run_goes_on(tmp_path):
         {"durations": [0.1, 0.2, 0.5], "precision": 0.02},
     )
     folder = shutil.copytree(FILES / "checkpoint", tmp_path / "checkpoint")
-    resumed, fresh = measure(model, checkpoint=folder, **options), measure(model, **options)
-    assert resumed.dataset.fed_seconds < fresh.dataset.fed_seconds
-    pd.testing.assert_frame_equal(resumed.to_dataframe(), fresh.to_dataframe(), rtol=1e-3)
+    with safe_open(folder / "checkpoint.safetensors", "np") as file:
+        products, first, second = file.get_tensor("3")  # by lag, at the second duration
+    stored = measure(model, checkpoint=folder, max_seconds=0, **options).curves("output")[0, 1]
+    expected = products / np.sqrt(first * second)
+    np.testing.assert_allclose(stored[: len(expected)], expected, atol=0.002)
+
+    resumed = measure(model, checkpoint=folder, **options)
+    np.testing.assert_allclose(resumed.dataset.window_ms, boxcar_window(0.2), rtol=0.02)
+    assert "began in format 1" in resumed.notes[0]
+    again = measure(model, checkpoint=folder, **options)  # from the file in today's format
+    pd.testing.assert_frame_equal(again.to_dataframe(), resumed.to_dataframe())
+
+
+def test_stored_windows_get_the_layers_intervals_and_tests():
+    stored = earspan.load_result(FILES / "windows.nc")
+    layer = stored.summary().iloc[0]
+    assert layer.median_low_ms < layer.median_ms < layer.median_high_ms < 1.5 * layer.median_ms
+    assert stored.layer_medians[layer.layer, 1].window.value == pytest.approx(layer.median_ms)
+    assert earspan.compare({"a": stored, "b": stored}).summary().p.min() == 1
 
 
 def test_a_recogniser_gives_what_it_gave():

@@ -34,9 +34,7 @@ def test_filters_are_within_three_percent_at_2000_segments(even_design):
 @pytest.mark.parametrize("positions", [False, True], ids=["free", "slots"])
 def test_100_segments_give_little_bias_and_honest_intervals(positions):
     table = filter_table([0, 1], segments=100, positions=positions)
-    bias = table.groupby("shape").error.mean().abs()
-    assert bias.max() < 0.04
-    assert bias["flat"] < 0.03
+    assert table.groupby("shape").error.mean().abs().max() < 0.03
     assert table.groupby("shape").covered.mean().min() >= 0.9
 
 
@@ -54,6 +52,7 @@ def test_audio_goes_to_the_durations_that_decide():
     assert result.summary().half_width.item() <= 0.03
     assert segments.sel(duration=0.14, method="nearest") > 10 * segments[-1]
     assert segments.min() >= 48
+    assert len(segments) < 12
     assert median_window(result) == pytest.approx(boxcar_window(0.2), rel=0.02)
 
 

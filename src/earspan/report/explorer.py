@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from earspan.analyses.windows.estimate import STATUSES
+from earspan.stats.windows import STATUSES
 
 if TYPE_CHECKING:
     from earspan.analyses.windows.result import WindowsResult

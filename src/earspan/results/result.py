@@ -4,6 +4,7 @@ import json
 import platform
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from html import escape
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
+SIGNIFICANT = 0.05  # the adjusted p under which a finding claims a difference
 LIBRARIES = ("torch", "transformers", "numpy", "scipy", "soundfile", "soxr", "xarray", "jiwer")
 
 
@@ -154,10 +156,19 @@ def number(value: float, form: str, prefix: str = "") -> str:
     return "-" if pd.isna(value) else f"{prefix}{value:{form}}"
 
 
+def with_interval(
+    value: float, low: float, high: float, *, form: Callable[[float], str], unit: str = ""
+) -> str:
+    """A value with its interval in brackets, if it has one. `form` writes one number."""
+    shown = f"{form(value)}{unit}"
+    if pd.isna(low) or np.isinf(value):
+        return shown
+    return f"{shown} ({form(low)} to {form(high)})"
+
+
 def percent(value: float, low: float, high: float, sign: str = "") -> str:
     """A fraction with its interval, in percent."""
-    middle, *ends = (number(100 * each, f"{sign}z.1f") for each in (value, low, high))
-    return middle if pd.isna(low) else f"{middle} ({ends[0]} to {ends[1]})"
+    return with_interval(value, low, high, form=lambda each: number(100 * each, f"{sign}z.1f"))
 
 
 def milliseconds(value: float, bounds: tuple[float, float]) -> str:

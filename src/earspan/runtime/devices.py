@@ -9,7 +9,7 @@ import torch
 
 from earspan.errors import EarspanError
 from earspan.models.model import Model
-from earspan.runtime.memory import memory_reused as memory_reused
+from earspan.runtime.memory import memory_reused
 
 CACHE_BYTES = 20e6  # past about this, a batch's activations slow a processor down
 BYTES_PER_VALUE = 64  # on a GPU: a layer's inputs, outputs and workspace, for each value it gives

@@ -3,27 +3,37 @@
 import logging
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from earspan.analyses.windows.design import Design, lag_frames, round_durations
-from earspan.analyses.windows.estimate import Array
 from earspan.analyses.windows.options import PAPER_DURATIONS, WindowsOptions
+from earspan.analyses.windows.outliers import suspect_layers
 from earspan.analyses.windows.sources import Source
 from earspan.analyses.windows.stimuli import Stimuli
 from earspan.errors import EarspanError
 from earspan.inputs.audio.pool import Pool
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.audio.splicing import join
-from earspan.models.layers import Survey
 from earspan.runtime.devices import batching
 from earspan.runtime.probe import Profile, probe
 from earspan.runtime.runner import Runner
+from earspan.runtime.timing import Locality
 
 BLOCK_SECONDS = 16
 PUBLISHED_BLOCK_SECONDS, PUBLISHED_MARGIN_SECONDS = 48, 8
+FIRST_LOOK_BLOCKS = 4  # in which outlying frames are sought
 
 logger = logging.getLogger(__name__)
+
+
+class Decided(NamedTuple):
+    """What an unfinished run has settled, and a run that goes on from it must keep."""
+
+    whole_frames: bool
+    """Whether every segment is whole frames and begins on one, as in format 1."""
+    trimmed_layers: list[str]
 
 
 @dataclass(frozen=True)
@@ -31,8 +41,11 @@ class Experiment:
     options: WindowsOptions
     stimuli: Stimuli
     durations: list[int]
-    """In ticks."""
+    """In samples: all that may be run."""
     profile: Profile
+    locality: Locality
+    trimmed_layers: list[str]
+    """Those that are also measured without their outlying frames."""
     notes: list[str]
 
     @property
@@ -48,99 +61,122 @@ class Experiment:
         return self.stimuli.design
 
     @property
-    def seconds(self) -> Array:
-        """The durations in seconds."""
-        return np.array(self.durations) * self.design.tick / self.pool.sample_rate
+    def decided(self) -> Decided:
+        return Decided(self.design.coarsest_hop is None, self.trimmed_layers)
 
 
-def prepare(survey: Survey, runner: Runner, source: Source, options: WindowsOptions) -> Experiment:
-    """Probe the model, and choose the block, the margins and the orders."""
-    model, tick, pool, notes = survey.model, runner.framing.tick, source.pool, list(source.notes)
-    sample_rate = pool.sample_rate
-    crossfade = round(options.crossfade * sample_rate)
-    durations = round_durations(options.durations or PAPER_DURATIONS, sample_rate, tick, crossfade)
-    source.check_room(durations[-1] * tick + crossfade)
+def prepare(
+    runner: Runner, largest: int, source: Source, options: WindowsOptions, decided: Decided | None
+) -> Experiment:
+    """Probe the model, and choose the block, the margins and the orders.
 
-    coarsest = max(runner.framing.layers.values(), key=lambda layer: layer.hop)
-    finest = min(layer.hop.numerator for layer in runner.framing.layers.values())
-    asked = options.durations or PAPER_DURATIONS
-    if tick > max(finest, sample_rate / 50) and len(
-        round_durations(asked, sample_rate, finest, crossfade)
-    ) > len(durations):
+    `largest` is the most values that any layer puts out for a second of audio.
+    """
+    model, tick, pool, notes = runner.model, runner.framing.tick, source.pool, list(source.notes)
+    sample_rate, crossfade = pool.sample_rate, round(options.crossfade * pool.sample_rate)
+    whole_frames = decided.whole_frames if decided else options.as_published
+    if whole_frames and not options.as_published:
         notes.append(
-            f"To be whole frames in '{coarsest.name}' and all other layers, durations are "
-            f"multiples of {1000 * tick / sample_rate:.3g} ms. Faster layers are measured more "
-            "finely on their own."
+            "This run began in format 1, so all its segments are whole frames and begin on one. "
+            "Windows of under ten frames may read several percent long. A new run would not."
         )
+    asked = options.durations or PAPER_DURATIONS
+    durations = round_durations(asked, sample_rate, tick, crossfade, whole_ticks=whole_frames)
+    source.check_room(durations[-1] + crossfade)
 
-    block = _block(options, model.block, durations[-1] * tick / sample_rate)
-    samples = (
-        round(block * sample_rate) if model.block else round(block * sample_rate / tick) * tick
+    seconds = _block_seconds(options, model.block, durations[-1] / sample_rate)
+    block = (
+        round(seconds * sample_rate) if model.block else round(seconds * sample_rate / tick) * tick
     )
-    exact = options.full_precision or options.as_published
     profile = probe(
         runner,
-        _scrambled(pool, samples, options.seed),
-        batching(model, runner.device, survey.largest, shortest=block),
-        bfloat16=not exact,
+        _scrambled(pool, block, 2, options.seed),
+        batching(model, runner.device, largest, shortest=seconds),
+        bfloat16=not (options.full_precision or options.as_published),
         locality=True,
     )
     assert profile.locality
-    findings = profile.locality
 
-    natural = options.context == "natural"
-    slots = natural or (findings.margin is None and not options.as_published)
-    if slots:
-        why = "natural context needs it" if natural else "no margin hides a place in the input"
-        logger.info("Each segment keeps its slot, because %s.", why)
-    else:
-        why = "the paper has them" if options.as_published else "the model's responses are local"
-        logger.info("Both orders are free, because %s.", why)
-    reach = max(math.ceil((lag_frames(band) + 1) / band.frames) for band in runner.framing.bands)
-    margin = max(findings.margin or 0, (reach if slots else 0) + profile.uncovered)
-    if options.as_published:
-        margin = max(
-            margin, math.ceil(min(PUBLISHED_MARGIN_SECONDS, block / 3) * sample_rate / tick)
-        )
-    if findings.margin is None and not slots:
+    natural, local = options.context == "natural", profile.locality.margin is not None
+    slots = natural or not (local or options.as_published)
+    _log_orders(slots, natural, local)
+    if not (local or slots):
         notes.append(
             "This model's responses depend on the place in its input. The published design "
             "counts that as context, which lengthens windows; the default design does not."
         )
-    excerpt = min(source.excerpt(), samples) // tick if natural else None
-    design = Design(sample_rate, tick, samples, crossfade, margin, slots, excerpt)
+    margin = _margin(profile, profile.locality, slots)
+    if options.as_published:
+        published = min(PUBLISHED_MARGIN_SECONDS, seconds / 3)
+        margin = max(margin, math.ceil(published * sample_rate / tick))
+    excerpt = min(source.excerpt(), block) // tick if natural else None
+    coarsest_hop = None if whole_frames else tick / min(b.frames for b in runner.framing.bands)
+    design = Design(sample_rate, tick, block, crossfade, margin, slots, excerpt, coarsest_hop)
+    logger.info("Blocks last %g s, with margins of %g s.", seconds, margin * tick / sample_rate)
 
-    fitting = [d for d in durations if 3 * d <= design.span and design.per_block(d) >= 1]
-    if len(fitting) < len(durations):
-        problem = f"A block of {block:g} s is too short for durations of " + (
-            f"{min(set(durations) - set(fitting)) * tick / sample_rate:.3g} s and more."
+    durations = _fitting(durations, design, options, notes)
+    longest = max(map(design.source, durations))
+    source.check_room(longest)
+    stimuli = Stimuli(design, pool, options.seed, source.word_places(longest))
+    if decided:
+        trimmed = decided.trimmed_layers
+    else:
+        first_look = _scrambled(pool, block, FIRST_LOOK_BLOCKS, options.seed)
+        trimmed = suspect_layers(profile.runner, first_look, range(margin, design.ticks - margin))
+    logger.info("Also measured without outlying frames: %s.", ", ".join(trimmed) or "no layer")
+    return Experiment(options, stimuli, durations, profile, profile.locality, trimmed, notes)
+
+
+def _block_seconds(options: WindowsOptions, fixed: float | None, longest: float) -> float:
+    if fixed and options.block not in (None, fixed):
+        raise EarspanError(f"This model takes only blocks of {fixed:g} s, not {options.block:g}.")
+    usual = PUBLISHED_BLOCK_SECONDS if options.as_published else BLOCK_SECONDS
+    return fixed or options.block or max(usual, math.ceil(6.4 * longest))
+
+
+def _scrambled(pool: Pool, block: int, count: int, seed: int) -> Samples:
+    """`count` blocks of short segments in random order."""
+    crossfade = pool.sample_rate // 50
+    length = min(pool.sample_rate // 4, pool.longest(1) - crossfade)
+    segments = count * math.ceil(block / length)
+    centres = pool.draw(np.random.default_rng(seed), segments, length + crossfade)
+    excerpts = pool.read(centres, length + crossfade).reshape(count, -1, length + crossfade)
+    return join(excerpts, crossfade)[:, :block]
+
+
+def _log_orders(slots: bool, natural: bool, local: bool) -> None:
+    if slots:
+        why = "natural context needs it" if natural else "no margin hides a place in the input"
+        logger.info("Each segment keeps its slot, because %s.", why)
+    else:
+        why = "the model's responses are local" if local else "the paper has them"
+        logger.info("Both orders are free, because %s.", why)
+
+
+def _margin(profile: Profile, locality: Locality, slots: bool) -> int:
+    """Ticks at a block's ends that are not scored. In slots, all lags must lie inside the block."""
+    bands = profile.runner.framing.bands
+    lags = max(math.ceil((lag_frames(band) + 1) / band.frames) for band in bands) if slots else 0
+    return max(locality.margin or 0, lags + profile.uncovered)
+
+
+def _fitting(
+    durations: list[int], design: Design, options: WindowsOptions, notes: list[str]
+) -> list[int]:
+    """The durations that a block has room for."""
+    whole = design.ticks * design.tick
+    fitting = [each for each in durations if 3 * each <= whole and design.per_block(each) >= 1]
+    if too_long := sorted(set(durations) - set(fitting)):
+        problem = (
+            f"A block of {design.block / design.sample_rate:.4g} s is too short for durations of "
+            f"{too_long[0] / design.sample_rate:.3g} s and more."
         )
         if options.durations or len(fitting) < 2:
             raise EarspanError(f"{problem} Choose shorter durations or a longer block.")
         notes.append(f"{problem} They were left out.")
     if len(fitting) < 2:
         raise EarspanError(
-            f"All durations round to {durations[0] * tick / sample_rate:.3g} s at frames of "
-            f"{1000 * tick / sample_rate:.3g} ms. Give durations that differ by a frame or more."
+            f"All durations round to {durations[0] / design.sample_rate:.3g} s at frames of "
+            f"{1000 * design.tick / design.sample_rate:.3g} ms. Give durations that differ more."
         )
-    longest = max(map(design.source, fitting))
-    source.check_room(longest)
-    stimuli = Stimuli(design, pool, options.seed, source.word_places(longest))
-    return Experiment(options, stimuli, fitting, profile, notes)
-
-
-def _scrambled(pool: Pool, block: int, seed: int) -> Samples:
-    """Two blocks of short segments in random order, for the probe."""
-    crossfade = pool.sample_rate // 50
-    length = min(pool.sample_rate // 4, pool.longest(1) - crossfade)
-    count = math.ceil(block / length)
-    centres = pool.draw(np.random.default_rng(seed), 2 * count, length + crossfade)
-    segments = pool.read(centres, length + crossfade).reshape(2, count, -1)
-    return join(segments, crossfade)[:, :block]
-
-
-def _block(options: WindowsOptions, fixed: float | None, longest: float) -> float:
-    if fixed and options.block not in (None, fixed):
-        raise EarspanError(f"This model takes only blocks of {fixed:g} s, not {options.block:g}.")
-    usual = PUBLISHED_BLOCK_SECONDS if options.as_published else BLOCK_SECONDS
-    return fixed or options.block or max(usual, math.ceil(6.4 * longest))
+    return fitting

@@ -11,7 +11,7 @@ from earspan.analyses.windows.options import WindowsOptions
 from earspan.analyses.windows.record import build_result
 from earspan.analyses.windows.result import WindowsResult
 from earspan.analyses.windows.sources import Source
-from earspan.analyses.windows.unfinished import UnfinishedRun
+from earspan.analyses.windows.unfinished import UnfinishedRun, decided_in
 from earspan.errors import as_tuple
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.models.layers import survey
@@ -33,6 +33,7 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
     at which its responses in the two reach a correlation of `threshold`. Times are in seconds.
     """
     began = time.monotonic()
+    deadline = math.inf if options.max_seconds is None else began + options.max_seconds
     check_model(options.model)
     model = replace(options.model, stopwatch=Stopwatch())
     corpus = load_corpus(
@@ -41,7 +42,8 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
     device = choose_device(model, options.device)
     processes = Processes.join(device) if options.distributed else Processes()
     first = processes.rank == 0
-    deadline = math.inf if options.max_seconds is None else began + options.max_seconds
+    folder = as_path(options.checkpoint) if options.checkpoint and first else None
+    decided = processes.first(decided_in(folder) if folder else None)
 
     with running(model, device):
         found = survey(model, device, options.block)
@@ -49,11 +51,10 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
         source = Source(corpus, model.sample_rate, options)
         shown = options.progress and first
         with closing(source.pool), progress_bar("Measuring", show=shown) as report:
-            experiment = prepare(found, runner, source, options)
-            saved = None
-            if options.checkpoint and first:
-                saved = UnfinishedRun(as_path(options.checkpoint), experiment)
-            engine = Engine(experiment, processes, saved, report)
-            peaks = engine.run(deadline)
-            result = build_result(engine, peaks, corpus.name, began)
+            experiment = prepare(runner, found.largest, source, options, decided)
+            trimmed = processes.first(experiment.trimmed_layers)
+            experiment = replace(experiment, trimmed_layers=trimmed)
+            unfinished = UnfinishedRun(folder, experiment) if folder else None
+            engine = Engine(experiment, processes, unfinished, report)
+            result = build_result(engine, engine.run(deadline), corpus.name, began)
     return result.announced() if first else result

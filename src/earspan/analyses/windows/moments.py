@@ -1,38 +1,73 @@
-"""Responses reduced to sums that can be added up, and the correlations that follow from them."""
+"""A round's responses reduced to sums that can be added up."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import one_hot
 
+from earspan.analyses.windows.design import Design
 from earspan.analyses.windows.stimuli import Layout
+from earspan.runtime.bands import Band
 from earspan.stats.correlations import at_lags, lagged_products, pearson
+from earspan.stats.peaks import box_centres, box_weights, box_width, boxed, peak_lag
 
 GROUPS = 12
 CACHED_VALUES = 2**20
-HIGHEST = 0.9999  # keeps Fisher's z finite
+
+
+class Lags(NamedTuple):
+    """One band's lags at one duration. Each frame's lag has `phases` - 1 finer ones before it."""
+
+    frames: range
+    phases: int
+
+    @classmethod
+    def of(cls, design: Design, duration: int, band: Band) -> "Lags":
+        return cls(design.lags(duration, band), design.phases(duration, band))
+
+    @property
+    def box(self) -> int:
+        return box_width(self.phases)
+
+
+class Powers(NamedTuple):
+    """The rows of `Moments.powers`, each [unit], from the first order."""
+
+    segments: Tensor
+    frames: Tensor
+    squared_means: Tensor
+    squares: Tensor
+    fourth_powers: Tensor
+
+    @property
+    def events(self) -> Tensor:
+        """How many segments in effect carry each unit's variance: a third of them if Gaussian."""
+        return (self.segments * self.squares**2 / (self.frames * self.fourth_powers)).nan_to_num(0)
 
 
 @dataclass
 class Moments:
-    """Centred sums for one duration and one band. Their first axis is ab, aa, bb unless said."""
+    """Centred sums for some units at one duration, on the processor."""
 
     by_lag: Tensor
-    """[3, lag, unit]."""
+    """[3, lag, unit], for ab, aa and bb."""
     by_group: Tensor
-    """[3, group, unit], near each unit's best lag only, for the jackknife."""
+    """[3, box, group, unit], at each unit's best lag only, for the jackknife."""
     powers: Tensor
-    """[5, unit]: segments, frames, and the sums of squared means, squares and fourth powers."""
+    """[5, unit]. See `Powers`."""
 
     @classmethod
-    def zeros(cls, lags: int, units: int, device: torch.device) -> "Moments":
+    def zeros(cls, lags: Lags, units: int) -> "Moments":
         return cls(
-            torch.zeros(3, lags, units, dtype=torch.float32, device=device),
-            torch.zeros(3, GROUPS, units, dtype=torch.float32, device=device),
-            torch.zeros(5, units, dtype=torch.float64, device=device),
+            torch.zeros(3, len(lags.frames) * lags.phases, units, dtype=torch.float32),
+            torch.zeros(3, len(box_centres(lags.box)), GROUPS, units, dtype=torch.float32),
+            torch.zeros(len(Powers._fields), units, dtype=torch.float64),
         )
 
     def __iter__(self) -> Iterator[Tensor]:
@@ -42,99 +77,149 @@ class Moments:
         for mine, theirs in zip(self, other, strict=True):
             mine += theirs
 
-    def events(self) -> Tensor:
-        """How many segments in effect carry each unit's variance: a third of them if Gaussian."""
-        segments, frames, _, squares, fourths = self.powers
-        return (segments * squares**2 / (frames * fourths)).nan_to_num(0)
+    def curves(self, lags: Lags) -> Tensor:
+        """The correlation in the box around each lag, [lag, unit]."""
+        return pearson(boxed(self.by_lag, lags.box))
 
-    def best_lag(self, correlation: Tensor) -> Tensor:
-        return peak_lag(correlation, torch.minimum(3 * self.events(), self.powers[0]).clamp(min=1))
-
-    def deviations(self) -> Tensor:
-        """Jackknife deviations of Fisher's z, [group, unit], whose squares sum to its variance."""
-        rest = self.by_group.sum(1, keepdim=True, dtype=torch.float64) - self.by_group
-        z = pearson(rest).clamp(-HIGHEST, HIGHEST).atanh()
-        # The usual factor (G - 1) / G is left out: centring on 12 rows has already taken it.
-        return (z - z.mean(0)).float()
+    def best_lag(self, curves: Tensor, lags: Lags) -> Tensor:
+        powers = Powers(*self.powers)
+        segments = torch.minimum(3 * powers.events, powers.segments) * lags.box / lags.phases
+        return peak_lag(curves, segments.clamp(min=1))
 
 
-def peak_lag(correlation: Tensor, segments: Tensor) -> Tensor:
-    """The centre of the lags that noise cannot tell from the top, for [lag, unit].
+@dataclass(frozen=True)
+class Onsets:
+    """A round's segments among the frames of one band."""
 
-    The maximum itself picks noise and so shortens windows. Only the top's own hill counts, or
-    the centre of two peaks would lie in the valley between them.
-    """
-    top, at = correlation.max(0)
-    z, error = top.clamp(-HIGHEST, HIGHEST).atanh(), segments.to(top).rsqrt()
-    hills = (correlation < (z - 5 * error).tanh()).cumsum(0, dtype=torch.int32)
-    # Lags count by their height, which keeps the centre near the tip of a lopsided peak.
-    weights = (correlation - torch.minimum((z - 2.5 * error).tanh(), top - 1e-6)).clamp_(min=0)
-    weights *= hills == hills.gather(0, at[None])
-    lags = torch.arange(len(correlation), dtype=torch.float32, device=correlation.device)
-    return (lags @ weights / weights.sum(0)).round().long()
+    frames: NDArray[np.int64]
+    """[order, segment]: the last frame at or before each onset."""
+    phase: NDArray[np.int64]
+    """[segment]: the place, among a frame's lags, of those that the segment gives."""
+    first_row: NDArray[np.bool_]
+    """[segment]: those of one row, which stand for all the places in a period."""
+    rows: int
+    period: int
+    """Frames."""
+    duration: int
+    """Frames, rounded up."""
+
+    @classmethod
+    def of(cls, layout: Layout, tick: int, band: Band, phases: int) -> "Onsets":
+        nearest_lag = (2 * layout.onsets * band.frames * phases + tick) // (2 * tick)
+        frames, late = np.divmod(nearest_lag, phases)
+        first_row = np.zeros(layout.onsets.shape[1], bool)
+        first_row[np.unique(layout.onsets[0] % layout.period, return_index=True)[1]] = True
+        period, duration = (-(-n * band.frames // tick) for n in (layout.period, layout.duration))
+        return cls(frames, phases - 1 - late[0], first_row, layout.rows, period, duration)
+
+    def by_row(self, response: Tensor) -> Tensor:
+        """A round's response [2 x blocks, frame, ...] as [order, row, place, ...]."""
+        orders = response.view(2, -1, *response.shape[2:])[:, : self.rows * self.period]
+        return orders.unflatten(1, (self.rows, self.period))
 
 
 def reduce(
-    response: Tensor, layout: Layout, frames: int, lags: range, best: Tensor | None = None
+    rows: Tensor, onsets: Onsets, lags: Lags, best: Tensor | None, kept: Tensor | None = None
 ) -> Moments:
-    """The moments of a round's response [2 x blocks, frame, unit], which is used up.
+    """The moments of a round's response [order, row, place, unit], which is centred in place.
 
-    `frames` is the count in a tick. Groups are kept at the lag indices `best`, or at this
-    round's own.
+    Groups are kept at the lag indices `best`, or at this round's own. With `kept`, which is 1 or 0
+    for each [order, row, place, 1], a pair of frames counts only if both are kept.
     """
-    units, period = response.shape[-1], layout.period * frames
-    orders = response.view(2, -1, units)[:, : layout.rows * period]
-    onsets = layout.onsets * frames
-    places = np.unique(onsets[0] % period).tolist()
-    total = Moments.zeros(len(lags), units, response.device)
-    scored = range(places[0], places[-1] + layout.duration * frames)
-    squares, total.powers[1:] = _centre(orders.view(2, layout.rows, period, units), scored)
-    total.powers[0] = onsets.shape[1]
+    places = onsets.frames[0] % onsets.period
+    scored = range(places.min(), min(places.max() + onsets.duration, onsets.period))
+    squares, powers = _centre(rows, scored, kept)
+    powers[0] = len(places)
+    orders = rows.flatten(1, 2)
+    masks = None if kept is None else kept.flatten(1, 2)
 
+    by_lag = rows.new_zeros(3, len(lags.frames), lags.phases, rows.shape[-1])
     # Place by place, since segments at one place read the same stretch of every row.
-    pairs = onsets[:, np.argsort(onsets[0] % period, kind="stable")]
-    total.by_lag[0] = lagged_products(orders[0], orders[1], pairs, lags)
-    for place in places:
-        for order in range(2):
-            total.by_lag[1 + order] += at_lags(squares[order], place, lags)
+    in_turn = np.argsort(places, kind="stable")
+    for phase in np.unique(onsets.phase).tolist():
+        pairs = onsets.frames[:, in_turn[onsets.phase[in_turn] == phase]]
+        products, *both_squares = by_lag[:, :, phase]
+        products += lagged_products(orders[0], orders[1], pairs, lags.frames)
+        for order, total in enumerate(both_squares):
+            if masks is None:
+                for place in places[onsets.first_row & (onsets.phase == phase)].tolist():
+                    total += at_lags(squares[order], place, lags.frames)
+            else:
+                own_first = pairs[[order, 1 - order]]
+                total += lagged_products(
+                    orders[order] ** 2, masks[1 - order], own_first, lags.frames
+                )
 
+    moments = Moments(by_lag.flatten(1, 2).float().cpu(), torch.empty(0), powers)
     if best is None:
-        best = total.best_lag(pearson(total.by_lag))
-    total.by_group = _by_group(orders, torch.as_tensor(onsets).to(best), best + lags.start)
-    return total
+        best = moments.best_lag(moments.curves(lags), lags)
+    moments.by_group = _by_group(orders, masks, onsets, lags, best.to(rows.device))
+    return moments
 
 
-def _centre(rows: Tensor, scored: range) -> tuple[Tensor, Tensor]:
+def _centre(rows: Tensor, scored: range, kept: Tensor | None) -> tuple[Tensor, Tensor]:
     """Take the mean at each place out of [order, row, place, unit], and a position code with it.
 
-    Gives the sums of squares [order, place, unit], and the first order's powers where `scored`.
+    Gives the sums of squares [order, place, unit], and `Moments.powers` over the places `scored`.
     """
     _, count, period, units = rows.shape
     squares = rows.new_empty(2, period, units)
-    powers = rows.new_zeros(4, units, dtype=torch.float64)
-    powers[0] = count * len(scored)
+    powers = Powers(*(both := torch.zeros(len(Powers._fields), units, dtype=torch.float64)))
+    powers.frames.fill_(count * len(scored))
     # A processor does all of this for a few places at a time while they are in its cache.
     step = max(CACHED_VALUES // (count * units), 1) if rows.is_cpu else period
     for order, start in product(range(2), range(0, period, step)):
-        part = rows[order, :, start : start + step]
-        mean = part.mean(0)
-        square = part.sub_(mean).square()
-        torch.sum(square, 0, out=squares[order, start : start + step])
+        places = slice(start, start + step)
+        part = rows[order, :, places]
+        if kept is None:
+            mean = part.mean(0)
+            part.sub_(mean)
+        else:
+            mask = kept[order, :, places]
+            mean = (part * mask).sum(0) / mask.sum(0).clamp(min=1)
+            part.sub_(mean).mul_(mask)
+        square = part.square()
+        squares[order, places] = square.sum(0)
         if order == 0:
             inside = slice(max(scored.start - start, 0), max(scored.stop - start, 0))
-            total = squares[0, start : start + step][inside].sum(0)
-            powers[1] += count * mean[inside].square_().sum(0)
-            powers[2] += total
+            total = squares[0, places][inside].sum(0)
             # Fourth powers of the raw values could overflow or vanish.
-            shares = square[:, inside].div_(total.clamp(min=1e-30)).square_()
-            powers[3] += shares.sum((0, 1)) * total.double() ** 2
-    return squares, powers
+            shares = square[:, inside].div_(total.clamp(min=1e-30)).square_().sum((0, 1))
+            powers.squared_means.add_(count * mean[inside].square_().sum(0).cpu())
+            powers.squares.add_(total.cpu())
+            powers.fourth_powers.add_(shares.cpu() * total.cpu().double() ** 2)
+    return squares, both
 
 
-def _by_group(orders: Tensor, onsets: Tensor, lag: Tensor) -> Tensor:
+def _by_group(
+    orders: Tensor, masks: Tensor | None, onsets: Onsets, lags: Lags, best: Tensor
+) -> Tensor:
     """Neighbours share their context, so a group is a run of segments in the first order."""
-    groups = []
-    for part in onsets.tensor_split(GROUPS, dim=1):
-        a, b = orders.gather(1, (part[..., None] + lag).remainder_(orders.shape[1]))
-        groups.append(torch.stack([(a * b).sum(0), (a * a).sum(0), (b * b).sum(0)]))
-    return torch.stack(groups, 1).float()
+    device, units = orders.device, len(best)
+    # For each phase, the frames [phase, tap, unit] whose lags lie in the boxes around the best.
+    centres = torch.tensor(box_centres(lags.box), device=device)
+    extent = max(box_centres(lags.box)) + lags.box // 2
+    phases = torch.arange(lags.phases, device=device)[:, None, None]
+    taps = torch.arange(2 * extent // lags.phases + 1, device=device)[:, None]
+    frames = -((phases + extent - best) // lags.phases) + taps
+    offsets = frames * lags.phases + phases - best
+    weights = box_weights(offsets - centres[:, None, None, None], lags.box).to(orders)
+
+    count = len(onsets.phase)
+    group = torch.arange(count, device=device) * GROUPS // count
+    starts = torch.from_numpy(onsets.frames).to(device) + lags.frames.start
+    total = orders.new_zeros(3, len(centres), GROUPS, units)
+    step = max(CACHED_VALUES // (len(taps) * units), 1) if orders.is_cpu else count
+    for phase in np.unique(onsets.phase).tolist():
+        members = torch.from_numpy(np.flatnonzero(onsets.phase == phase)).to(device)
+        for some in members.split(step):
+            at = (starts[:, some, None, None] + frames[phase]).remainder_(orders.shape[1])
+            pair = orders.gather(1, at.flatten(1, 2))
+            if masks is not None:
+                pair = pair * masks.expand_as(orders).gather(1, at.flatten(1, 2)).prod(0)
+            a, b = pair.view(2, len(some), -1)
+            membership = one_hot(group[some], GROUPS).T.to(orders)
+            sums = torch.stack([membership @ each for each in (a * b, a * a, b * b)])
+            sums = sums.view(3, 1, GROUPS, len(taps), units)
+            total += (sums * weights[:, phase, None]).sum(3)
+    return total.float().cpu()

@@ -54,7 +54,7 @@ class WindowsOptions(Options):
     durations: Sequence[float] | None = option(
         None,
         Numbers(Number(0.001, 30, "seconds")),
-        "Segment durations, rounded to whole frames. By default the paper's 23.",
+        "Segment durations. By default those of the paper's 23 that the windows call for.",
     )
     segments: int | None = option(
         None,
@@ -64,13 +64,13 @@ class WindowsOptions(Options):
     precision: float | None = option(
         None,
         Number(0.002, 1, "a fraction: 0.1 is 10%"),
-        "Stop when the interval of each layer's typical unit is within this fraction of its "
-        "window on either side. 0.1 unless `segments` is given.",
+        "Stop when each layer's typical unit is known to within this fraction, its median to 0.4 "
+        "times that, and its adaptation to twice that. 0.1 unless `segments` is given.",
     )
     max_seconds: float | None = option(
         None,
         Number(0, float("inf")),
-        "Stop after this long, once every duration has had a first round.",
+        "Stop after this long, once four durations have had a first round.",
         setting=False,
     )
     threshold: float = option(0.75, THRESHOLD, "The correlation that defines a window.")
@@ -91,7 +91,9 @@ class WindowsOptions(Options):
     )
     alignments: StrPath | None = options.alignments_option()
     as_published: bool = option(
-        False, Flag(), "Use the paper's free orders, 48 s blocks, 8 s margins and raw maximum."
+        False,
+        Flag(),
+        "Use the paper's free orders, whole frames, blocks, raw maximum and straight lines.",
     )
     block: float | None = option(
         None, Number(2, 600, "seconds"), "The length of each input to the model."
@@ -152,6 +154,11 @@ class WindowsOptions(Options):
     def target(self) -> float | None:
         """The precision to stop at, unless a count of segments says when to stop."""
         return None if self.segments else self.precision or DEFAULT_PRECISION
+
+    @property
+    def refines(self) -> bool:
+        """Whether the run starts from a coarse set of durations, and adds those it needs."""
+        return self.durations is None and self.pooled
 
     @property
     def pooled(self) -> bool:

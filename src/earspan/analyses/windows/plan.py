@@ -1,47 +1,110 @@
-"""How many more segments each duration gets."""
+"""Which durations are run next, and how many more segments each gets."""
 
-from itertools import product
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from earspan.analyses.windows.estimate import Array, Windows
+from earspan.stats.crossings import Array
+from earspan.stats.medians import adaptation_median, window_median
+from earspan.stats.windows import Windows
 
 Counts = NDArray[np.int64]
 
-PILOT_SEGMENTS = 48  # at every duration, which is enough to draw the whole curve
+PILOT_SEGMENTS = 48  # at a new duration, which is enough to draw its curve
 FEWEST_DECIDING = 200  # no run stops on fewer at a duration that decides windows
 GROWTH = 2  # the most by which a stage multiplies the audio, so that plans rest on good estimates
+COARSE, FINE = 2, 1.5  # the ratio of neighbouring durations at first, and where windows lie
+REFINING = 0.1  # the share of a layer's windows for which a gap between durations is filled
+
+# The half-widths that a precision asks for, as multiples of it. With the layer's, two independent
+# runs that differ by the precision are told apart nine times in ten.
+UNIT, LAYER, ADAPTATION = 1.0, 0.4, 2.0
 
 
-def half_width(windows: Windows, units: slice) -> float:
-    """A layer's median relative half-width. Units that still lack events count as unresolved."""
-    status = windows.status[units]
-    widths = np.where(status == "sparse", np.inf, windows.half_width[units])
-    widths = widths[(status == "ok") | (status == "sparse")]
-    return float(np.median(widths)) if len(widths) else 0.0
+class Need(NamedTuple):
+    """One interval that a run waits for."""
+
+    layer: str
+    excess: float
+    """Its half-width over the one that is wanted."""
+    demand: Array
+    """[duration]: each one's share of its variance, if all had the same segments."""
 
 
-def segments_for_precision(
-    rates: list[Windows], layers: list[slice], have: Counts, cost: Array, precision: float
-) -> Counts:
-    """The segments by duration at which every layer is expected to reach `precision` at every rate.
+def coarse_durations(durations: list[int]) -> list[int]:
+    """The shortest, the longest, and those between that are about `COARSE` times the one before."""
+    chosen = durations[:1]
+    while longer := [each for each in durations if each > chosen[-1]]:
+        chosen.append(min(longer, key=lambda each: abs(np.log(each / chosen[-1] / COARSE))))
+    return chosen
 
-    A layer's variance is about the sum of demand / segments over durations, so its cheapest
-    split gives each duration segments in proportion to the root of demand / cost.
+
+def spread_first(durations: list[int]) -> list[int]:
+    """The ends, then always the one farthest from those before, so that any few span the range."""
+    ordered = [durations[0], durations[-1]]
+    while left := [each for each in durations if each not in ordered]:
+        ordered.append(max(left, key=lambda each: np.abs(np.log(each / np.array(ordered))).min()))
+    return list(dict.fromkeys(ordered))
+
+
+def refinements(
+    measured: list[int], allowed: list[int], estimates: list[Windows], layers: dict[str, slice]
+) -> list[int]:
+    """A duration in the middle of each wide gap that holds a good part of some layer's windows."""
+    wanted = np.zeros(len(measured) - 1, bool)
+    for windows in estimates:
+        for units in layers.values():
+            own = windows.window[units]
+            counts, _ = np.histogram(own[~np.isnan(own)], windows.durations)
+            wanted |= counts >= REFINING * len(own)
+    added = []
+    for low, high in (measured[gap : gap + 2] for gap in np.flatnonzero(wanted)):
+        between = np.array([each for each in allowed if low < each < high])
+        if len(between) and high > FINE * low:
+            added.append(int(between[np.abs(np.log(between / (low * high) ** 0.5)).argmin()]))
+    return added
+
+
+def needs(
+    estimates: dict[float, Windows], layers: dict[str, slice], precision: float
+) -> Iterator[Need]:
+    """For each layer and stretch factor: its typical unit, its median, and its adaptation."""
+    for name, units in layers.items():
+        for stretch, windows in estimates.items():
+            status = windows.status[units]
+            pending = (status == "ok") | (status == "sparse")
+            if not pending.any():
+                continue
+            weights = np.square(windows.weights[:, units][:, pending])
+            demand = (weights / weights.sum(0)).mean(1)
+            # A unit that still lacks events counts as unresolved.
+            widths = np.where(status == "sparse", np.inf, windows.half_width[units])[pending]
+            yield Need(name, float(np.median(widths)) / (UNIT * precision), demand)
+
+            median = window_median(windows, units)
+            if np.isfinite(median.value):
+                width = median.sampling_half_width / median.value
+                yield Need(name, width / (LAYER * precision), demand)
+                if stretch != 1:
+                    index = adaptation_median(windows, estimates[1], units, stretch)
+                    excess = np.nan_to_num(index.sampling_half_width) / (ADAPTATION * precision)
+                    yield Need(name, float(excess), demand)
+
+
+def segments_for(wanted: list[Need], have: Counts, cost: Array, precision: float) -> Counts:
+    """The segments by duration at which every need is expected to be met.
+
+    A variance is about the sum of demand / segments over durations, so its cheapest split gives
+    each duration segments in proportion to the root of demand / cost.
     """
     want = have.astype(float)
-    for windows, units in product(rates, layers):
-        open_ = np.isin(windows.status[units], ["ok", "sparse"])
-        if not open_.any():
-            continue
-        weights = np.square(windows.weights[:, units][:, open_])
-        demand = (weights / weights.sum(0)).mean(1)
+    for _, excess, demand in wanted:
         want = np.maximum(want, FEWEST_DECIDING * (demand > 0.05))
-        width = half_width(windows, units)
-        if width > precision:
+        if excess > 1:
             # Aim a little past the mark, or the last stages would creep up to it.
-            goal = max(0.95 * precision / width, 0.1) ** 2 * (demand / have).sum()
+            goal = max(0.95 / excess, 0.1) ** 2 * (demand / have).sum()
             tries = np.maximum(np.geomspace(1, 1e8, 400)[:, None] * np.sqrt(demand / cost), have)
             enough = (demand / tries).sum(1) <= goal
             want = np.maximum(want, tries[enough.argmax()])
@@ -51,7 +114,7 @@ def segments_for_precision(
 
 
 def next_stage(have: Counts, want: Counts, smallest: Counts, cost: Array) -> Counts:
-    """The part of what is wanted that the next stage runs, given each duration's smallest round."""
+    """The part of what is wanted that the next stage runs, given the least that each can run."""
     more = want - have
     if not more.any():
         return more

@@ -1,33 +1,31 @@
-"""The result of `measure_windows`: tables, curves, figures and files."""
+"""The result of `measure_windows`: tables, curves and tests."""
 
+from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from earspan.analyses.windows import reach, tables
-from earspan.analyses.windows.adaptation import adaptation, adaptation_index
-from earspan.analyses.windows.estimate import STATUSES, Peaks, estimate_windows
+from earspan.analyses.windows import wording
+from earspan.analyses.windows.dataset import (
+    ADAPTATION_COLUMNS,
+    REACH_COLUMNS,
+    with_reach,
+    with_windows,
+)
+from earspan.analyses.windows.layers import LayerMedians, layer_medians
 from earspan.analyses.windows.options import THRESHOLD
 from earspan.errors import EarspanError
 from earspan.results.result import Result
+from earspan.stats.adaptation import ranked_index
+from earspan.stats.medians import Difference, Median, difference, holm
 from earspan.stats.ranks import median, quantiles, rank_sum
+from earspan.stats.windows import STATUSES
 
 COLUMNS = ["layer", "unit", "stretch", "window_ms", "low_ms", "high_ms", "status", "plateau"]
-ADAPTATION = ["adaptation", "adaptation_low", "adaptation_high"]
-COLUMNS += [*ADAPTATION, *reach.COLUMNS]
-PEAK_DIMENSIONS = {
-    "peak": ("duration", "channel"),
-    "deviation": ("group", "duration", "channel"),
-    "events": ("duration", "channel"),
-    "at_edge": ("duration", "channel"),
-    "constant": ("channel",),
-    "not_finite": ("channel",),
-    "delayed": ("channel",),
-    "lag_step": ("channel",),
-}
+COLUMNS += [*ADAPTATION_COLUMNS, *REACH_COLUMNS, "reach_status"]
 
 
 class WindowsResult(Result):
@@ -38,7 +36,7 @@ class WindowsResult(Result):
     @classmethod
     def opened(cls, dataset: xr.Dataset) -> "WindowsResult":
         """A file from before reach was measured has the curves that it follows from."""
-        return cls(dataset if "past_ms" in dataset else reach.with_reach(dataset))
+        return cls(dataset if "past_ms" in dataset else with_reach(dataset))
 
     @property
     def layers(self) -> list[str]:
@@ -49,6 +47,10 @@ class WindowsResult(Result):
         """The shortest and the longest duration, in ms."""
         shortest, longest = 1000 * self.dataset.duration.values[[0, -1]]
         return float(shortest), float(longest)
+
+    @cached_property
+    def layer_medians(self) -> dict[tuple[str, float], LayerMedians]:
+        return layer_medians(self.dataset)
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each layer, unit and stretch factor."""
@@ -65,47 +67,41 @@ class WindowsResult(Result):
         outside = table.status.map({"below_range": -np.inf, "above_range": np.inf})
         table["window_ms"] = table.window_ms.fillna(outside.astype(float))
         windows = table.window_ms.to_numpy().reshape(len(factors) + 1, -1)
-        capped = windows.clip(*self.bounds)
-        indices = adaptation_index(capped[1:], capped[0], stretch=factors)
-        indices[np.isinf(windows[1:]) & np.isinf(windows[0])] = np.nan
+        indices = ranked_index(windows[1:], windows[0], stretch=factors, bounds=self.bounds)
         table.loc[table.stretch != 1, "adaptation"] = indices.ravel()
         return table
 
     def summary(self) -> pd.DataFrame:
-        """A row for each layer and stretch factor, with medians over units and counts by status.
+        """A row for each layer and stretch factor: medians over units, and counts by status.
 
-        Units out of range count as such, since dropping them would bias a median.
+        Units out of range count as such, since dropping them would bias a median. Each median has
+        a 95% interval that allows for the noise that the units share.
         """
-        rows = []
-        for (layer, stretch), units in self.ranked().groupby(["layer", "stretch"], sort=False):
-            q1, middle, q3 = quantiles(units.window_ms.dropna().to_numpy(), [0.25, 0.5, 0.75])
-            widths = (units.high_ms - units.low_ms) / 2 / units.window_ms
-            medians = {
-                "half_width": widths,
-                "plateau": units.plateau,
-                "adaptation": units.adaptation,
-            }
-            rows.append(
-                {"layer": layer, "stretch": stretch, "units": len(units)}
-                | {"median_ms": middle, "q1_ms": q1, "q3_ms": q3}
-                | {name: median(values.to_numpy()) for name, values in medians.items()}
-                | {status: int((units.status == status).sum()) for status in STATUSES}
-                | _median_reach(units)
-            )
-        return pd.DataFrame(rows)
+        groups = self.ranked().groupby(["layer", "stretch"], sort=False)
+        return pd.DataFrame(self._summary_row(units) for _, units in groups)
 
-    def stretch_tests(self) -> pd.DataFrame:
-        """Rank-sum tests of adaptation to stretched against compressed speech, by layer.
+    def stretch_tests(self, *, as_published: bool = False) -> pd.DataFrame:
+        """Each layer's median adaptation to stretched speech, tested against that to compressed.
 
-        `effect` is Cliff's delta, which is positive where stretching gives more adaptation.
+        `difference` is stretched less compressed, with its 95% interval from `low` to `high`, and
+        `p_adjusted` is Holm's over the table. `effect` is Cliff's delta. With `as_published`, `p`
+        is from the paper's rank-sum test, which takes units to be independent.
         """
         factors = self.dataset.stretch.values
         indices = self.ranked().groupby(["layer", "stretch"]).adaptation
         rows = []
         for slow, fast, layer in product(factors[factors > 1], factors[factors < 1], self.layers):
-            pair = (indices.get_group((layer, each)).to_numpy() for each in (fast, slow))
-            rows.append((layer, slow, fast, *rank_sum(*pair)))
-        return pd.DataFrame(rows, columns=["layer", "stretched", "compressed", "p", "effect"])
+            ranks = rank_sum(*(indices.get_group((layer, x)).to_numpy() for x in (fast, slow)))
+            first, second = (self.layer_medians[layer, x].adaptation for x in (fast, slow))
+            assert first
+            assert second
+            *interval, p = difference(first, second)
+            rows.append(
+                (layer, slow, fast, ranks.p if as_published else p, ranks.effect, *interval)
+            )
+        columns = ["layer", "stretched", "compressed", "p", "effect", *Difference._fields[:3]]
+        table = pd.DataFrame(rows, columns=columns)
+        return table.assign(p_adjusted=holm(table.p.to_numpy(float)))
 
     def curves(self, layer: str) -> xr.DataArray:
         """A layer's cross-context correlations, [stretch, duration, lag, unit].
@@ -118,58 +114,54 @@ class WindowsResult(Result):
         names = {f"lag_{index}": "lag", f"unit_{index}": "unit"}
         return self.dataset[f"correlation_{index}"].rename(names).rename("correlation")
 
-    def at_threshold(self, threshold: float) -> "WindowsResult":
+    def at_threshold(self, threshold: float) -> Self:
         """The windows at another correlation, from the same run."""
-        THRESHOLD.checked("threshold", threshold)
-        return type(self)(with_windows(self.dataset, threshold))
+        return type(self)(with_windows(self.dataset, THRESHOLD.checked("threshold", threshold)))
 
     def finding(self) -> str:
-        return tables.finding(self)
+        return wording.finding(self.summary(), self.stretch_tests(), self.bounds)
 
     def describe(self) -> str:
-        return tables.describe(self)
+        return wording.describe(self.dataset)
 
     def readable_tables(self) -> list[pd.DataFrame]:
-        stretched = self.dataset.sizes["stretch"] > 1
-        adaptation = [tables.adaptation_table(self)] if stretched else []
-        return [tables.windows_table(self), *adaptation, tables.reach_table(self)]
+        return wording.tables(self.summary(), self.stretch_tests(), self.bounds)
+
+    def _summary_row(self, units: pd.DataFrame) -> dict[str, Any]:
+        layer, stretch = units.layer.iloc[0], units.stretch.iloc[0]
+        medians = self.layer_medians[layer, stretch]
+        q1, middle, q3 = quantiles(units.window_ms.dropna().to_numpy(), [0.25, 0.5, 0.75])
+        half_widths = (units.high_ms - units.low_ms) / 2 / units.window_ms
+        data = self.dataset.sel(stretch=stretch)
+        outliers = {
+            name: float(data[name][self.layers.index(layer)]) if name in data else np.nan
+            for name in ("outlier_frames", "outlier_variance")
+        }
+        return {
+            "layer": layer,
+            "stretch": stretch,
+            "units": len(units),
+            "median_ms": middle,
+            "q1_ms": q1,
+            "q3_ms": q3,
+            "half_width": median(half_widths.to_numpy()),
+            "plateau": median(units.plateau.to_numpy()),
+            "adaptation": median(units.adaptation.to_numpy()),
+            **{status: int((units.status == status).sum()) for status in STATUSES},
+            "past_ms": medians.past.value,
+            "future_ms": medians.future.value,
+            "no_plateau": int((units.reach_status == "no_plateau").sum()),
+            **_ends("median_{}_ms", medians.window),
+            **_ends("adaptation_{}", medians.adaptation),
+            **_ends("past_{}_ms", medians.past),
+            **_ends("future_{}_ms", medians.future),
+            **outliers,
+            "trimmed_ms": medians.trimmed.value if medians.trimmed else np.nan,
+            **_ends("trimmed_{}_ms", medians.trimmed),
+        }
 
 
-def _median_reach(units: pd.DataFrame) -> dict[str, Any]:
-    """Units without a plateau reach further than the rest, and count as inf."""
-    lacking = units.reach_status == "no_plateau"
-    ranked = units[["past_ms", "future_ms"]].mask(lacking, np.inf, axis=0)
-    medians = {str(name): median(values.to_numpy()) for name, values in ranked.items()}
-    return medians | {"no_plateau": int(lacking.sum())}
-
-
-def with_windows(dataset: xr.Dataset, threshold: float) -> xr.Dataset:
-    """The dataset with the table's columns worked out at `threshold`."""
-    estimates = [
-        estimate_windows(
-            Peaks(
-                dataset.duration.values,
-                dataset.segments.values,
-                **{name: dataset[name].values[index] for name in PEAK_DIMENSIONS},
-            ),
-            threshold,
-            pooled=bool(dataset.attrs["pooled"]),
-        )
-        for index in range(dataset.sizes["stretch"])
-    ]
-    measured = ~(dataset.constant | dataset.not_finite).values
-    columns: dict[str, Any] = {
-        "window_ms": [1000 * each.window for each in estimates],
-        "low_ms": [1000 * each.low for each in estimates],
-        "high_ms": [1000 * each.high for each in estimates],
-        "status": [each.status for each in estimates],
-        "plateau": np.where(measured, dataset.peak.values[:, -1].astype(float), np.nan),
-    }
-    indices = [
-        adaptation(each, estimates[0], stretch=factor)
-        for each, factor in zip(estimates, dataset.stretch.values, strict=True)
-    ]
-    columns |= dict(zip(ADAPTATION, zip(*indices, strict=True), strict=True))
-    return dataset.assign(
-        {name: (("stretch", "channel"), np.array(values)) for name, values in columns.items()}
-    ).assign_attrs(threshold=float(threshold))
+def _ends(name: str, of: Median | None) -> dict[str, float]:
+    """The two columns of an interval, named by putting "low" and "high" into `name`."""
+    _, low, high = of.interval() if of else (np.nan,) * 3
+    return {name.format("low"): low, name.format("high"): high}

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,19 +11,24 @@ from numpy.typing import NDArray
 from earspan.analyses.windows.design import SLOT_BLOCKS, Design, Round
 from earspan.inputs.audio.pool import Places, Pool
 from earspan.inputs.audio.recordings import Samples
-from earspan.inputs.audio.splicing import join
+from earspan.inputs.audio.splicing import delayed_in_parts, join
+
+Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a round's segments lie, in ticks, in the kept responses laid end to end."""
+    """Where a round's segments lie, in samples, in the kept responses laid end to end."""
 
     duration: int
-    onsets: NDArray[np.int64]
+    onsets: Indices
     """[order, segment], for the segments that are scored."""
     rows: int
     period: int
-    """Each order's response is `rows` repeats of `period` ticks, alike but for the audio."""
+    """Each order is `rows` repeats of `period` samples, alike but for the audio.
+
+    A segment keeps its place in the period, which is whole ticks, and changes its row.
+    """
 
 
 @dataclass(frozen=True)
@@ -36,60 +42,79 @@ class Stimuli:
     def build(self, round_: Round, factor: float = 1.0) -> tuple[Samples, Layout]:
         """The blocks of both orders, [2 x blocks, samples], and where the segments went.
 
-        The draws do not depend on `factor`, so each rate has the same moments in the same orders.
+        The draws do not depend on `factor`, so each stretch has the same moments in the same order.
         """
-        rng = np.random.default_rng([self.seed, round_.duration * self.design.tick, round_.earlier])
+        rng = np.random.default_rng([self.seed, round_.duration, round_.earlier])
         return (self._slots if self.design.slots else self._free)(round_, factor, rng)
 
     def _free(
         self, round_: Round, factor: float, rng: np.random.Generator
     ) -> tuple[Samples, Layout]:
-        design, (duration, _, count) = self.design, round_
+        """Each order is one loop of all the segments."""
+        design, duration, count = self.design, round_.duration, round_.segments
+        columns, shifts = design.columns(duration), design.shifts(duration)
+        shift = shifts[round_.number % len(shifts)]
         segments = self._draw(round_, factor, rng, count, slice(None))
-        orders = np.stack([np.arange(count), rng.permutation(count)])
+        shuffled = rng.permuted(np.arange(count).reshape(-1, columns), axis=0).ravel()
+        orders = np.stack([np.arange(count), shuffled])
+        loops = join(segments[orders], design.crossfade)
+
         # The blocks overlap by their margins, so that their kept parts make up the whole loop.
-        before, step = design.margin * design.tick, len(design.kept) * design.tick
+        step = len(design.kept) * design.tick
         length = (design.blocks(round_) - 1) * step + design.block
-        sequences = join(segments[orders], design.crossfade)
-        blocks = sliding_window_view(_looped(sequences, -before, length), design.block, axis=1)
-        layout = Layout(duration, orders.argsort() * duration, rows=count, period=duration)
-        return np.concatenate(list(blocks[:, ::step])), layout
+        audio = _looped(loops, -design.margin * design.tick - shift, length)
+        blocks = sliding_window_view(audio, design.block, axis=1)[:, ::step]
+        onsets = orders.argsort() * duration + shift
+        layout = Layout(duration, onsets, rows=count // columns, period=columns * duration)
+        return np.concatenate(list(blocks)), layout
 
     def _slots(
         self, round_: Round, factor: float, rng: np.random.Generator
     ) -> tuple[Samples, Layout]:
         design, duration = self.design, round_.duration
-        length = duration * design.tick
-        count = math.ceil(design.block / length)
-        slots = np.array(design.scored_slots(duration)[: round_.segments // SLOT_BLOCKS])
+        runs, shifts = design.slot_runs(duration), design.shifts(duration)
+        delays = np.roll(np.resize(shifts, len(runs) * len(shifts)), -round_.number * len(runs))
+        delays = delays[: len(runs)]
+        slots, slot_delays = np.concatenate(runs), np.repeat(delays, list(map(len, runs)))
+        chosen = np.linspace(0, len(slots) - 1, round_.segments // SLOT_BLOCKS).round().astype(int)
+        slots, slot_delays = slots[chosen], slot_delays[chosen]
+
+        count = math.ceil(design.block / duration)
         if design.excerpt is None:
             segments = self._draw(round_, factor, rng, (SLOT_BLOCKS, count), np.s_[:, slots])
             first = join(segments, design.crossfade)
         else:
-            # Joins lie at the same places in all blocks, so a slot is scored in all or in none.
-            run, gap = design.natural_run(duration)
-            shape = SLOT_BLOCKS, math.ceil(count / (run + gap))
-            excerpts = self._draw(
-                round_, factor, rng, shape, np.s_[:, (slots - slots[0]) // (run + gap)]
-            )
-            start = gap * length // 2 - slots[0] * length
-            speech = join(excerpts, design.crossfade)
-            first = _looped(speech, start, count * length)
-            padded = _looped(
-                speech, start - design.crossfade // 2, count * length + design.crossfade
-            )
-            segments = sliding_window_view(padded, length + design.crossfade, axis=1)[:, ::length]
-
+            first, segments = self._natural(round_, factor, rng, slots, count)
         # A position embedding would differ between the two orders, so a segment keeps its slot
         # and changes its block.
         rows = np.tile(np.arange(SLOT_BLOCKS)[:, None], count)
         shuffled = rng.permuted(rows, axis=0)
         second = join(segments[shuffled, np.arange(count)], design.crossfade)
-        onsets = (
-            np.stack([rows, shuffled.argsort(axis=0)])[..., slots] * design.span + slots * duration
-        )
-        layout = Layout(duration, onsets.reshape(2, -1), rows=SLOT_BLOCKS, period=design.span)
-        return np.concatenate([first[:, : design.block], second[:, : design.block]]), layout
+
+        between = [(one[-1] + 1 + other[0]) * duration // 2 for one, other in pairwise(runs)]
+        blocks = np.concatenate([first[:, : design.block], second[:, : design.block]])
+        blocks = delayed_in_parts(blocks, between, delays.tolist(), design.crossfade)
+        period = design.ticks * design.tick
+        block_starts = np.stack([rows, shuffled.argsort(axis=0)])[..., slots] * period
+        onsets = block_starts + slots * duration + slot_delays
+        return blocks, Layout(duration, onsets.reshape(2, -1), SLOT_BLOCKS, period)
+
+    def _natural(
+        self, round_: Round, factor: float, rng: np.random.Generator, slots: Indices, count: int
+    ) -> tuple[Samples, Samples]:
+        """Blocks of unbroken excerpts, and the same cut into `count` segments each.
+
+        Joins lie at the same places in all blocks, so a slot is scored in all or in none.
+        """
+        duration, crossfade = round_.duration, self.design.crossfade
+        run, gap = self.design.natural_run(duration)
+        shape = SLOT_BLOCKS, math.ceil(count / (run + gap))
+        scored = np.s_[:, (slots - slots[0]) // (run + gap)]
+        speech = join(self._draw(round_, factor, rng, shape, scored), crossfade)
+        start = gap * duration // 2 - slots[0] * duration
+        padded = _looped(speech, start - crossfade // 2, count * duration + crossfade)
+        segments = sliding_window_view(padded, duration + crossfade, axis=1)[:, ::duration]
+        return _looped(speech, start, count * duration), segments
 
     def _draw(
         self,
@@ -97,16 +122,16 @@ class Stimuli:
         factor: float,
         rng: np.random.Generator,
         shape: int | tuple[int, int],
-        scored: slice | tuple[slice, NDArray[np.int64]],
+        scored: slice | tuple[slice, Indices],
     ) -> Samples:
         """Excerpts [*shape, samples], of which those `scored` are centred on words if any."""
         length = self.design.source(round_.duration)
         centres = self.pool.draw(rng, int(np.prod(shape)), length).reshape(shape)
         if self.words is not None:
-            words = np.random.default_rng([self.seed, round_.duration]).permutation(self.words)
-            centres[scored] = words[round_.earlier :][: round_.segments].reshape(
-                centres[scored].shape
-            )
+            # Seeded by ticks, as the runs of format 1 were, so that no token is used twice in them.
+            order = np.random.default_rng([self.seed, round_.duration // self.design.tick])
+            unused = order.permutation(self.words)[round_.earlier :]
+            centres[scored] = unused[: round_.segments].reshape(centres[scored].shape)
         return self.pool.read(centres.ravel(), length, factor).reshape(*centres.shape, length)
 
 

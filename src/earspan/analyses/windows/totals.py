@@ -1,106 +1,193 @@
 """The running totals of a measurement, and what can be read from them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from earspan.analyses.windows.design import lags_of
-from earspan.analyses.windows.estimate import Peaks
 from earspan.analyses.windows.experiment import Experiment
-from earspan.analyses.windows.moments import Moments, pearson, reduce
+from earspan.analyses.windows.moments import Lags, Moments, Onsets, Powers, reduce
+from earspan.analyses.windows.outliers import Outliers, find_outliers
 from earspan.analyses.windows.stimuli import Layout
+from earspan.runtime.bands import Band
 from earspan.runtime.baseline import ROUNDING_STEPS
+from earspan.stats.peaks import correlation_at, jackknife_deviations
+from earspan.stats.windows import Peaks
+
+
+class Track(NamedTuple):
+    """Units whose moments are kept together: a band, or one layer without its outlying frames."""
+
+    band: Band
+    columns: NDArray[np.int64]
+    """The place of each of its units among those of all layers."""
+    trimmed_layer: str | None = None
+
+
+class Reduced(NamedTuple):
+    """One round, ready to be added."""
+
+    duration: int
+    moments: list[Moments]
+    """By track."""
+    outliers: Tensor
+    """[layer, 4]. See `Outliers`."""
+
+
+class Reading(NamedTuple):
+    """What one duration's moments say of some units."""
+
+    peak: Tensor
+    deviation: Tensor
+    events: Tensor
+    at_edge: Tensor
+    finite: Tensor
+    powers: Tensor
 
 
 class Totals:
-    """Moments at one stretch factor, by duration and band. They never grow."""
+    """Moments at one stretch factor, by duration and track. They do not grow with the segments."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment = experiment
-        self.bands, device = experiment.runner.framing.bands, experiment.runner.device
-        self.moments = {
-            duration: [
-                Moments.zeros(len(lags_of(b, duration)), len(b.columns), device) for b in self.bands
-            ]
-            for duration in experiment.durations
-        }
-        self.best_lags = {
-            duration: [
-                torch.zeros(len(b.columns), dtype=torch.long, device=device) for b in self.bands
-            ]
-            for duration in experiment.durations
-        }
+        self.experiment, self.framing = experiment, experiment.runner.framing
+        self.tracks = [Track(band, band.columns) for band in self.framing.bands]
+        self.tracks += [
+            Track(self.framing.band_of(name), np.r_[self.framing.columns[name]], name)
+            for name in experiment.trimmed_layers
+        ]
+        self.moments: dict[int, list[Moments]] = {}
+        self.best_lags: dict[int, list[Tensor]] = {}
+        """Where later rounds keep their groups. It is -1 until a duration has been read."""
+        self.outliers = torch.zeros(len(self.framing.layers), 4, dtype=torch.float64)
+        self._readings: dict[tuple[int, int], list[Reading]] = {}
 
-    def sums(self) -> Iterator[Tensor]:
-        return (sums for bands in self.moments.values() for moments in bands for sums in moments)
+    def make_room(self, duration: int) -> None:
+        if duration not in self.moments:
+            sizes = [(self._lags(duration, track), len(track.columns)) for track in self.tracks]
+            self.moments[duration] = [Moments.zeros(*each) for each in sizes]
+            self.best_lags[duration] = [torch.full([units], -1) for _, units in sizes]
 
-    def lags(self) -> Iterator[Tensor]:
-        return (lags for bands in self.best_lags.values() for lags in bands)
+    def sums(self) -> Iterator[tuple[str, Tensor]]:
+        """All that adds up over rounds and processes, by a name to store it under."""
+        yield "outliers", self.outliers
+        for duration, tracks in self.moments.items():
+            for index, moments in enumerate(tracks):
+                for name, sums in vars(moments).items():
+                    yield f"{duration}/{index}/{name}", sums
 
-    def add(self, responses: list[Tensor], layout: Layout, *, pilot: bool) -> None:
-        duration = layout.duration
-        for band, response, moments, best in zip(
-            self.bands, responses, self.moments[duration], self.best_lags[duration], strict=True
-        ):
-            lags = lags_of(band, duration)
-            moments.add(reduce(response, layout, band.frames, lags, None if pilot else best))
+    def lags(self) -> Iterator[tuple[str, Tensor]]:
+        for duration, tracks in self.best_lags.items():
+            for index, best in enumerate(tracks):
+                yield f"{duration}/{index}/best_lag", best
 
-    def read_peaks(self) -> Peaks:
-        """The peaks so far. Later rounds keep their groups at the lags found here."""
-        rows = [self._read(duration) for duration in self.moments]
-        peak, at_edge, events, finite, deviation, powers = map(np.stack, zip(*rows, strict=True))
-        _, frames, level, squares, _ = powers.sum(0)
-        findings = self.experiment.profile
-        assert findings.locality
-        rounding = np.maximum((ROUNDING_STEPS * findings.resolution) ** 2 * level, 1e-30 * frames)
+    def reduce(self, responses: list[Tensor], layout: Layout) -> Reduced:
+        """The moments of a round's responses by band, which are used up."""
+        moments, outliers = [], {}
+        centred: dict[str, Tensor] = {}
+        outlying: dict[str, Tensor] = {}
+        for index, track in enumerate(self.tracks):
+            band, lags = track.band, self._lags(layout.duration, track)
+            onsets = Onsets.of(layout, self.framing.tick, band, lags.phases)
+            best = self.best_lags[layout.duration][index]
+            known = best if best[0] >= 0 else None
+            if layer := track.trimmed_layer:
+                rows = centred[layer].contiguous()
+                kept = (~outlying[layer])[..., None].to(rows)
+                moments.append(reduce(rows, onsets, lags, known, kept))
+            else:
+                rows = onsets.by_row(responses[index])
+                moments.append(reduce(rows, onsets, lags, known))
+                for name, units in band.layers.items():
+                    centred[name] = rows[..., units]
+                    outlying[name], outliers[name] = find_outliers(centred[name])
+        by_layer = [outliers[name] for name in self.framing.layers]
+        return Reduced(layout.duration, moments, torch.tensor(by_layer, dtype=torch.float64))
+
+    def add(self, reduced: Reduced) -> None:
+        self.outliers += reduced.outliers
+        for total, moments in zip(self.moments[reduced.duration], reduced.moments, strict=True):
+            total.add(moments)
+
+    def segments(self) -> dict[int, int]:
+        """By duration, from short to long, for those that have had a round."""
+        counts = {d: int(Powers(*each[0].powers).segments[0]) for d, each in self.moments.items()}
+        return {duration: counts[duration] for duration in sorted(counts) if counts[duration]}
+
+    def outliers_by_layer(self) -> list[Outliers]:
+        return [Outliers(*sums) for sums in self.outliers.tolist()]
+
+    def read_peaks(self, *, trimmed: bool = False) -> Peaks:
+        """The peaks so far of all units, or of the trimmed layers' without their outlying frames.
+
+        Later rounds keep their groups at the lags found here.
+        """
+        segments = self.segments()
+        chosen = [i for i, track in enumerate(self.tracks) if bool(track.trimmed_layer) == trimmed]
+        columns = np.concatenate([self.tracks[index].columns for index in chosen])
+        order, columns = columns.argsort(), np.sort(columns)
+        readings = [self._read(*each) for each in segments.items()]
+
+        def joined(field: str) -> NDArray[np.float64]:
+            rows = ([getattr(tracks[index], field) for index in chosen] for tracks in readings)
+            return torch.stack([torch.cat(row, -1) for row in rows]).numpy()[..., order]
+
+        _, frames, squared_means, squares, _ = joined("powers").sum(0)
+        resolution = self.experiment.profile.resolution[columns]
+        rounding = np.maximum((ROUNDING_STEPS * resolution) ** 2 * squared_means, 1e-30 * frames)
         return Peaks(
-            durations=self.experiment.seconds,
-            segments=powers[:, 0, 0].round().astype(np.int64),
-            peak=peak,
-            deviation=deviation.swapaxes(0, 1),
-            events=events.astype(np.float32),
-            at_edge=at_edge,
-            constant=(squares <= rounding) | (findings.resolution == 1),
-            not_finite=(~finite).sum(0) > 0,
-            delayed=findings.locality.delayed,
-            lag_step=self.experiment.runner.framing.by_unit(
-                [torch.full([len(b.columns)], b.hop) for b in self.bands]
-            ),
+            durations=np.array(list(segments)) / self.experiment.design.sample_rate,
+            segments=np.array(list(segments.values())),
+            peak=joined("peak"),
+            deviation=joined("deviation").swapaxes(0, 1),
+            events=joined("events"),
+            at_edge=joined("at_edge").astype(bool),
+            constant=(squares <= rounding) | (resolution == 1),
+            not_finite=(joined("finite") == 0).sum(0) > 0,
+            delayed=self.experiment.locality.delayed[columns],
         )
 
     def empty_into(self, curves: dict[str, NDArray[np.float32]]) -> None:
-        """Fill each layer's [duration, lag, unit] with correlations, and NaN past the last lag.
+        """Fill each layer's [duration, lag, unit] with correlations at whole frames of lag.
 
-        This uses up the totals, so that both are never held at once.
+        They are NaN past a duration's last lag. This uses up the totals, so that both are never
+        held at once.
         """
-        for row, duration in enumerate(list(self.moments)):
-            for band, moments in zip(self.bands, self.moments.pop(duration), strict=True):
-                correlation = pearson(moments.by_lag).cpu().numpy()
-                for name, units in band.layers.items():
+        for row, duration in enumerate(self.segments()):
+            for track, moments in zip(self.tracks, self.moments.pop(duration), strict=True):
+                if track.trimmed_layer:
+                    continue
+                lags = self._lags(duration, track)
+                whole = torch.arange(len(lags.frames)) * lags.phases + lags.phases - 1
+                whole = whole[:, None].expand(-1, len(track.columns))
+                correlation = correlation_at(moments.curves(lags), whole, lags.box).numpy()
+                for name, units in track.band.layers.items():
                     curves[name][row, : len(correlation)] = correlation[:, units]
                     curves[name][row, len(correlation) :] = np.nan
 
-    def _read(self, duration: int) -> list[NDArray[np.float64]]:
-        parts = []
-        for moments, best in zip(self.moments[duration], self.best_lags[duration], strict=True):
-            correlation = pearson(moments.by_lag)
-            best.copy_(moments.best_lag(correlation))
-            top = correlation.amax(0)
-            central = correlation.gather(0, best[None])[0]
-            parts.append(
-                (
-                    top if self.experiment.options.as_published else central,
-                    torch.maximum(correlation[0], correlation[-1]) > 0.9 * top,
-                    moments.events(),
-                    moments.by_lag.sum((0, 1)).isfinite(),
-                    moments.deviations(),
-                    moments.powers,
-                )
-            )
-        return [
-            self.experiment.runner.framing.by_unit(list(values))
-            for values in zip(*parts, strict=True)
-        ]
+    def _lags(self, duration: int, track: Track) -> Lags:
+        return Lags.of(self.experiment.design, duration, track.band)
+
+    def _read(self, duration: int, segments: int) -> list[Reading]:
+        """By track. A duration is read again only once it has more segments."""
+        if (duration, segments) not in self._readings:
+            self._readings = {key: old for key, old in self._readings.items() if key[0] != duration}
+            indices = range(len(self.tracks))
+            self._readings[duration, segments] = [self._read_track(duration, i) for i in indices]
+        return self._readings[duration, segments]
+
+    def _read_track(self, duration: int, index: int) -> Reading:
+        moments, lags = self.moments[duration][index], self._lags(duration, self.tracks[index])
+        curves = moments.curves(lags)
+        best = self.best_lags[duration][index].copy_(moments.best_lag(curves, lags))
+        top, central = curves.amax(0), correlation_at(curves, best[None], lags.box)[0]
+        return Reading(
+            peak=top if self.experiment.options.as_published else central,
+            deviation=jackknife_deviations(moments.by_group),
+            events=Powers(*moments.powers).events.float(),
+            at_edge=torch.maximum(curves[lags.phases - 1], curves[-1]) > 0.9 * top,
+            finite=moments.by_lag.sum((0, 1)).isfinite(),
+            powers=moments.powers.clone(),
+        )

@@ -2,6 +2,8 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,85 +14,112 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from earspan.analyses.windows.experiment import Experiment
+from earspan.analyses.windows import format1
+from earspan.analyses.windows.design import Round
+from earspan.analyses.windows.experiment import Decided, Experiment
+from earspan.analyses.windows.schedule import Schedule
 from earspan.errors import EarspanError
 from earspan.results.storage import atomic, check_writable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "checkpoint.safetensors"
 
 
 class StaleRunError(EarspanError):
-    """The checkpoint cannot be continued: it is damaged, or belongs to another measurement."""
+    """The run cannot be continued: its file is damaged, or belongs to another measurement."""
 
 
 def identity(experiment: Experiment) -> dict[str, Any]:
     """All that two runs must share for their moments to be added."""
-    runner, model = experiment.runner, experiment.runner.model
-    words = experiment.stimuli.words
-    facts = {
-        **experiment.options.settings(),
-        "audio": [experiment.pool.checksum, experiment.pool.lengths.sum()],
+    runner, model, words = experiment.runner, experiment.runner.model, experiment.stimuli.words
+    facts = experiment.options.settings() | {
+        "audio": [experiment.pool.checksum, int(experiment.pool.lengths.sum())],
         "words": None if words is None else zlib.crc32(words.data),
         "layers": [
-            [layer.name, layer.units, str(layer.hop)] for layer in runner.framing.layers.values()
+            [each.name, each.units, str(each.hop)] for each in runner.framing.layers.values()
         ],
         "model weights": model.checksum(),
         "model timing": [model.sample_rate, model.offset],
         "number format": runner.execution.bfloat16_layers,
         "design": asdict(experiment.design),
+        "durations": experiment.durations,
+        "stretch": experiment.options.factors,
     }
-    facts |= {"durations": experiment.durations, "stretch": experiment.options.factors}
-    return dict(json.loads(json.dumps(facts, default=lambda value: value.item())))
+    return dict(json.loads(json.dumps(facts)))
 
 
 def differences(one: dict[str, Any], other: dict[str, Any]) -> str:
     return ", ".join(name for name in one | other if one.get(name) != other.get(name))
 
 
+def decided_in(folder: Path) -> Decided | None:
+    """What the unfinished run in this folder has settled, if there is one."""
+    if not (folder / FILE_NAME).exists():
+        return None
+    with _opened(folder / FILE_NAME) as (header, _):
+        return Decided(**header["decided"])
+
+
 class UnfinishedRun:
     def __init__(self, folder: Path, experiment: Experiment) -> None:
-        self.path = folder / FILE_NAME
+        self.path, self.experiment = folder / FILE_NAME, experiment
         self.identity = identity(experiment)
-        self.signature = experiment.profile.signature
         check_writable([self.path], overwrite=True)
 
-    def save(self, tensors: list[Tensor], schedule: dict[str, Any]) -> None:
-        header = {"format": FORMAT_VERSION, "identity": self.identity, "schedule": schedule}
-        named = {str(index): tensor for index, tensor in enumerate(tensors)}
-        named["signature"] = torch.from_numpy(self.signature)
+    def save(self, tensors: dict[str, Tensor], schedule: Schedule) -> None:
+        header = {
+            "format": FORMAT_VERSION,
+            "identity": self.identity,
+            "decided": self.experiment.decided._asdict(),
+            "schedule": asdict(schedule),
+        }
+        tensors = tensors | {"signature": torch.from_numpy(self.experiment.profile.signature)}
         with atomic(self.path) as (draft,):
             try:
-                save_file(named, draft, metadata={"earspan": json.dumps(header)})
+                save_file(tensors, draft, metadata={"earspan": json.dumps(header)})
             except SafetensorError as error:
                 raise OSError(str(error)) from error
 
-    def load(self, tensors: list[Tensor]) -> dict[str, Any] | None:
-        """Fill `tensors` and return the schedule, if a checkpoint exists."""
+    def schedule(self) -> Schedule | None:
+        """That of the stored run, if there is one. Refuses one of another measurement."""
         if not self.path.exists():
             return None
-        try:
-            with safe_open(self.path, "pt") as file:
-                header = json.loads(file.metadata()["earspan"])
-                self._check(header, file.get_tensor("signature").numpy())
-                for index, tensor in enumerate(tensors):
-                    tensor.copy_(file.get_tensor(str(index)))
-        except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
-            raise self._stale(f"is damaged ({error})") from error
-        return dict(header["schedule"])
+        with _opened(self.path) as (header, file):
+            if changed := differences(header["identity"], self.identity):
+                raise _stale(self.path, f"belongs to another measurement. These differ: {changed}")
+            # A function has no weights to compare, but its responses to the probe show a change.
+            ours, theirs = self.experiment.profile.signature, file.get_tensor("signature").numpy()
+            changed_units = (np.abs(theirs - ours) > 0.01 * ours[0]).any(0)
+            # Units that hold little but rounding differ from one processor to the next.
+            if changed_units.mean() > 0.01:
+                raise _stale(self.path, "belongs to another model: its responses have changed")
+            stored = header["schedule"]
+            return Schedule(**stored | {"rounds": [Round(*each) for each in stored["rounds"]]})
 
-    def _check(self, header: dict[str, Any], signature: Any) -> None:
-        if header["format"] > FORMAT_VERSION:
-            raise self._stale("was written by a later earspan")
-        if changed := differences(header["identity"], self.identity):
-            raise self._stale(f"belongs to another measurement. These differ: {changed}")
-        # A function has no weights to compare, but its responses to the probe show a change.
-        changed = np.abs(signature - self.signature) > 0.01 * self.signature[0]
-        # Units that hold little but rounding differ from one processor to the next.
-        if changed.any(0).mean() > 0.01:
-            raise self._stale("belongs to another model: its responses have changed")
+    def load(self, tensors: dict[str, Tensor]) -> None:
+        """Fill `tensors`, which must be those of the stored schedule."""
+        with _opened(self.path) as (header, file):
+            if header["format"] == 1:
+                format1.load(file, header, tensors)
+                return
+            for name, tensor in tensors.items():
+                tensor.copy_(file.get_tensor(name))
 
-    def _stale(self, reason: str) -> StaleRunError:
-        return StaleRunError(
-            f"The checkpoint {self.path} {reason}. Use another folder, or delete it to start anew."
-        )
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
+    """The header in today's form, and the file."""
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()["earspan"])
+            if header["format"] > FORMAT_VERSION:
+                raise _stale(path, "was written by a later earspan")
+            yield format1.migrated(header) if header["format"] == 1 else header, file
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise _stale(path, f"is damaged ({error})") from error
+
+
+def _stale(path: Path, reason: str) -> StaleRunError:
+    return StaleRunError(
+        f"The unfinished run in {path} {reason}. Use another folder, or delete it to start anew."
+    )

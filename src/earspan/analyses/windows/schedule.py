@@ -1,0 +1,98 @@
+"""The rounds of a run, planned a stage at a time from the finished stages alone."""
+
+import logging
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from earspan.analyses.windows import plan
+from earspan.analyses.windows.design import SLOT_BLOCKS, Round
+from earspan.analyses.windows.experiment import Experiment
+from earspan.stats.windows import Peaks, Windows, estimate_windows
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Schedule:
+    """The rounds planned so far, of which the first `done` have been added up."""
+
+    rounds: list[Round] = field(default_factory=list)
+    done: int = 0
+    expected: float = 0
+    """Blocks that the whole run is expected to take."""
+
+    @property
+    def finished(self) -> bool:
+        return self.done == len(self.rounds)
+
+    @property
+    def durations(self) -> list[int]:
+        return sorted({each.duration for each in self.rounds})
+
+
+def estimates_of(experiment: Experiment, peaks: list[Peaks]) -> dict[float, Windows]:
+    """By stretch factor."""
+    options = experiment.options
+    return {
+        factor: estimate_windows(
+            each, options.threshold, pooled=options.pooled, curved=not options.as_published
+        )
+        for factor, each in zip(options.factors, peaks, strict=True)
+    }
+
+
+def first_stage(experiment: Experiment) -> tuple[list[Round], float]:
+    """The pilot's rounds, and the blocks that are expected after them."""
+    options, durations = experiment.options, experiment.durations
+    if options.refines:
+        durations = plan.coarse_durations(durations)
+    want = options.segments or plan.PILOT_SEGMENTS
+    # A pilot also finds the lags at which later rounds keep their groups.
+    first = want if want < 4 * plan.PILOT_SEGMENTS else plan.PILOT_SEGMENTS
+    later = sum((want - first) / experiment.design.per_block(each) for each in durations)
+    return _pilot(experiment, plan.spread_first(durations), first), later
+
+
+def next_stage(
+    experiment: Experiment, durations: list[int], peaks: list[Peaks]
+) -> tuple[list[Round], float]:
+    """The rounds that follow those at `durations`, and the blocks that are expected after them."""
+    design, options, limit = experiment.design, experiment.options, _limit(experiment)
+    layers, have = experiment.runner.framing.columns, peaks[0].segments
+    cost = 1 / np.array([design.per_block(each) for each in durations])
+    if options.target is None:
+        want = np.maximum(have, options.segments or 0)
+        more = want - have
+    else:
+        estimates = estimates_of(experiment, peaks)
+        added = plan.refinements(durations, experiment.durations, [*estimates.values()], layers)
+        if added and options.refines:
+            logger.info("Windows lie near %s s.", [each / design.sample_rate for each in added])
+            return _pilot(experiment, added, plan.PILOT_SEGMENTS), 0
+        needs = list(plan.needs(estimates, layers, options.target))
+        if waiting := sorted({need.layer for need in needs if need.excess > 1}):
+            logger.info("Short of the precision: %s.", ", ".join(waiting))
+        want = plan.segments_for(needs, have, cost, options.target)
+        want = np.maximum(np.minimum(want, limit - SLOT_BLOCKS + 1), have).astype(np.int64)
+        smallest = [sum(each.segments for each in design.rounds(d, 0, 1)) for d in durations]
+        more = plan.next_stage(have, want, np.array(smallest), cost)
+
+    turns = []
+    for duration, earlier, count in zip(durations, have.tolist(), more.tolist(), strict=True):
+        rounds = design.rounds(duration, earlier, count, limit)
+        turns += [(index / len(rounds), each) for index, each in enumerate(rounds)]
+    # Durations take turns, so that a run that runs out of time has served them all.
+    return [each for _, each in sorted(turns)], float(np.maximum(want - have - more, 0) @ cost)
+
+
+def _pilot(experiment: Experiment, durations: list[int], segments: int) -> list[Round]:
+    design, limit = experiment.design, _limit(experiment)
+    return [each for duration in durations for each in design.rounds(duration, 0, segments, limit)]
+
+
+def _limit(experiment: Experiment) -> float:
+    """The most segments at a duration, since no word is used twice."""
+    words = experiment.stimuli.words
+    return math.inf if words is None else len(words)

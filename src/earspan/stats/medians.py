@@ -1,0 +1,179 @@
+"""A layer's medians, with intervals and tests that allow for the noise that its units share.
+
+Every unit of a run has the same jackknife groups. A draw gives each group a random weight, moves
+all units by their parts in it, and takes the median again: a multiplier bootstrap. Groups are
+taken to be independent, and units need not be.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+from earspan.stats.adaptation import ranked_index
+from earspan.stats.crossings import Array
+from earspan.stats.ranks import median
+from earspan.stats.ratios import Estimate
+from earspan.stats.windows import METHOD_ERROR, Windows
+
+DRAWS = 501
+Units = slice | NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Median:
+    value: float
+    """NaN of no units, and -inf or inf where it falls among units out of range."""
+    draws: Array
+    """[draw], within `bounds`. Runs that heard the same segments move together in each draw."""
+    freedom: float
+    method_error: float = 0.0
+    """A standard deviation for what the method leaves, which no draw shows."""
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+
+    @property
+    def sampling_half_width(self) -> float:
+        """Of the 95% interval that the segments alone give."""
+        return float(stdtrit(self.freedom, 0.975) * self.draws.std())
+
+    def times(self, factor: float) -> "Median":
+        """In other units."""
+        low, high = self.bounds
+        scaled = factor * self.value, factor * self.draws, self.freedom, factor * self.method_error
+        return Median(*scaled, (factor * low, factor * high))
+
+    def within(self, bounds: tuple[float, float]) -> "Median":
+        """With all that lies beyond these narrower bounds out of range."""
+        return replace(self, value=float(censored(np.array(self.value), bounds)), bounds=bounds)
+
+    def interval(self) -> Estimate:
+        """The value and its 95% interval. An end that passes `bounds` is -inf or inf."""
+        half_width = np.hypot(self.sampling_half_width, 1.96 * self.method_error)
+        ends = np.clip(self.value, *self.bounds) + np.array([-half_width, half_width])
+        low, high = censored(ends, self.bounds).tolist()
+        return Estimate(self.value, min(low, self.value), max(high, self.value))
+
+
+class Difference(NamedTuple):
+    difference: float
+    """The second less the first. Infinite if one is out of range, and NaN if both are alike so."""
+    low: float
+    high: float
+    p: float
+
+
+def censored(values: Array, bounds: tuple[float, float]) -> Array:
+    """With -inf and inf for values beyond the bounds."""
+    return np.select([values < bounds[0], values > bounds[1]], [-np.inf, np.inf], values)
+
+
+def difference(first: Median, second: Median) -> Difference:
+    """A two-sided t test of two medians, paired by draw, within the range that both can measure.
+
+    Noise that the two share cancels from the draws, and noise that they do not adds up, so the
+    test holds whether or not they heard the same segments.
+    """
+    bounds = max(first.bounds[0], second.bounds[0]), min(first.bounds[1], second.bounds[1])
+    one, other = censored(np.array([first.value, second.value]), bounds).tolist()
+    if np.isnan(other - one):
+        return Difference(np.nan, np.nan, np.nan, np.nan)
+    least = float(np.clip(other, *bounds) - np.clip(one, *bounds))
+    sampling = float((second.draws - first.draws).var())
+    variance = sampling + first.method_error**2 + second.method_error**2
+    if variance == 0:
+        return Difference(other - one, least, least, float(least == 0))
+
+    # Welch's rule, in which the method's error is known exactly.
+    own = np.array([first.draws.var(), second.draws.var()]) + 1e-30
+    freedom = own.sum() ** 2 / (own**2 / [first.freedom, second.freedom]).sum()
+    freedom *= (variance / max(sampling, variance / 100)) ** 2
+    half_width = float(stdtrit(freedom, 0.975)) * variance**0.5
+    low, high = least - half_width, least + half_width
+    if np.isinf(other - one):
+        low, high = (low, np.inf) if other > one else (-np.inf, high)
+    p = 2 * float(stdtr(freedom, -abs(least) / variance**0.5))
+    return Difference(other - one, low, high, p)
+
+
+def window_median(windows: Windows, units: Units) -> Median:
+    """The median window of these units, in seconds, with those out of range counted as such."""
+    value, bounds = median(windows.ranked[units]), _bounds(windows)
+    draws = _medians(_drawn_windows(windows, units).clip(*bounds))
+    method_error = METHOD_ERROR * float(np.clip(value, *bounds))
+    return Median(value, draws, _freedom([windows], units), method_error, bounds)
+
+
+def adaptation_median(windows: Windows, natural: Windows, units: Units, stretch: float) -> Median:
+    """The median adaptation index of these units."""
+    bounds = _bounds(windows)
+    index = ranked_index(
+        windows.ranked[units], natural.ranked[units], stretch=stretch, bounds=bounds
+    )
+    drawn = (_drawn_windows(each, units) for each in (windows, natural))
+    draws = _medians(ranked_index(*drawn, stretch=stretch, bounds=bounds))
+    return Median(median(index), draws, _freedom([windows, natural], units))
+
+
+def reach_median(
+    reach: Array, error: Array, windows: Windows, units: Units, frame: float
+) -> Median:
+    """The median of these units' `reach`, given each one's standard `error`. No plateau is inf.
+
+    Reach has no groups of its own, so units are taken to share its noise as they share their
+    windows'. Between frames a curve is only known to rise, which adds half a frame at 95%.
+    """
+    moved = reach + np.nan_to_num(error, posinf=0) * _unit_noise(windows, units)
+    bounds = (-np.inf, float(windows.durations[-1]))
+    draws = _medians(moved.clip(*bounds))
+    return Median(median(reach), draws, _freedom([windows], units), frame / 2 / 1.96, bounds)
+
+
+def holm(p: Array) -> Array:
+    """Holm's (1979) adjustment, for tests that may depend on each other in any way. NaN stays."""
+    tested = np.flatnonzero(~np.isnan(p))
+    order = tested[np.argsort(p[tested])]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted
+
+
+@lru_cache(maxsize=256)
+def _multipliers(microseconds: int, groups: int) -> NDArray[np.float32]:
+    """[draw, group], the same in every run that has this duration, and of unit covariance."""
+    normal = np.random.default_rng(microseconds).standard_normal((DRAWS, groups))
+    orthonormal = np.linalg.qr(normal - normal.mean(0)).Q
+    return (orthonormal * DRAWS**0.5).astype(np.float32)
+
+
+def _unit_noise(windows: Windows, units: Units) -> NDArray[np.float32]:
+    """[draw, unit]: standard normal for each unit, and shared between units as their errors are."""
+    influence = np.nan_to_num(windows.influence[..., units])
+    groups = len(influence)
+    by_duration = [_multipliers(round(1e6 * each), groups) for each in windows.durations]
+    multipliers = np.stack(by_duration, axis=-1).reshape(DRAWS, -1)
+    return multipliers @ influence.reshape(multipliers.shape[1], -1)
+
+
+def _drawn_windows(windows: Windows, units: Units) -> Array:
+    """[draw, unit]. Units out of range stay there."""
+    error = np.nan_to_num(windows.error[units])
+    return windows.ranked[units] * np.exp(error * _unit_noise(windows, units))
+
+
+def _medians(draws: Array) -> Array:
+    """Over the units of [draw, unit] that have a value."""
+    known = draws[:, ~np.isnan(draws[0])]
+    return np.median(known, axis=1) if known.size else np.full(DRAWS, np.nan)
+
+
+def _freedom(estimates: Sequence[Windows], units: Units) -> float:
+    """That of a typical unit, since all of them may share one error."""
+    return min(float(np.median(each.freedom[units])) for each in estimates)
+
+
+def _bounds(windows: Windows) -> tuple[float, float]:
+    return float(windows.durations[0]), float(windows.durations[-1])

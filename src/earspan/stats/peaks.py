@@ -1,0 +1,86 @@
+"""The peak of a cross-context correlation over lags, from sums of ab, aa and bb.
+
+Segments meet a layer's frames at several phases, so lags are finer than frames, and each lag has
+only some of the segments. A box is the few neighbouring lags that are read together.
+"""
+
+import torch
+from torch import Tensor
+
+from earspan.stats.correlations import pearson
+
+HIGHEST = 0.9999  # keeps Fisher's z finite
+WIDEST_BOX = 4  # lags
+# Averaging over a box lowers a peak by a share of its height over the two boxes beside it: 1/12
+# for a parabola and 1/4 for a corner. Their mean is given back.
+SHARPENING = 1 / 6
+TOP_ERRORS, HILL_ERRORS = 3.5, 6  # standard errors below the maximum
+
+
+def box_width(phases: int) -> int:
+    return min(phases, WIDEST_BOX)
+
+
+def box_weights(offsets: Tensor, width: int) -> Tensor:
+    """How much a lag counts in a box whose centre is `offsets` lags away. Halves at even ends."""
+    return ((width + 1) / 2 - offsets.abs()).clamp(0, 1)
+
+
+def box_centres(width: int) -> list[int]:
+    """The boxes that a peak is read from, as offsets in lags: its own, and those beside it."""
+    return [0, -width, width] if width > 1 else [0]
+
+
+def boxed(sums: Tensor, width: int) -> Tensor:
+    """Sums [3, lag, unit] over the box around each lag."""
+    total = sums.clone() if width > 1 else sums
+    for offset in range(1, width // 2 + 1):
+        weight = float(box_weights(torch.tensor(offset), width))
+        total[:, offset:].add_(sums[:, :-offset], alpha=weight)
+        total[:, :-offset].add_(sums[:, offset:], alpha=weight)
+    return total
+
+
+def sharpened(correlations: Tensor) -> Tensor:
+    """The correlation at one lag, from those [box, ...] in the boxes of `box_centres`."""
+    own, *beside = correlations
+    if not beside:
+        return own
+    height = own - (beside[0] + beside[1]) / 2
+    return (own + SHARPENING * height).clamp(-1, 1)
+
+
+def correlation_at(curves: Tensor, lags: Tensor, width: int) -> Tensor:
+    """From boxed correlations [lag, unit], those at the lag indices `lags`, [any, unit]."""
+    around = [(lags + centre).clamp(0, len(curves) - 1) for centre in box_centres(width)]
+    return sharpened(torch.stack([curves.gather(0, each) for each in around]))
+
+
+def peak_lag(curves: Tensor, segments: Tensor) -> Tensor:
+    """For each of [lag, unit], the centre of the lags that noise cannot tell from the top.
+
+    The maximum itself picks noise and so shortens windows. Only the top's own hill counts, or
+    the centre of two peaks would lie in the valley between them.
+    """
+    top, at = curves.max(0)
+    z, error = top.clamp(-HIGHEST, HIGHEST).atanh(), segments.to(top).rsqrt()
+    in_valley = curves < (z - HILL_ERRORS * error).tanh()
+    hills = in_valley.cumsum(0, dtype=torch.int32)
+    # Lags count by their height, which keeps the centre near the tip of a lopsided peak.
+    floor = torch.minimum((z - TOP_ERRORS * error).tanh(), top - 1e-6)
+    weights = (curves - floor).clamp_(min=0)
+    weights *= hills == hills.gather(0, at[None])
+    lags = torch.arange(len(curves), dtype=torch.float32)
+    return (lags @ weights / weights.sum(0)).round().long()
+
+
+def jackknife_deviations(by_group: Tensor) -> Tensor:
+    """How a peak's Fisher z moves when each group is left out, [group, unit].
+
+    `by_group` is [3, box, group, unit]. Groups must be independent. The squares of the
+    deviations then sum to the variance of z.
+    """
+    rest = by_group.sum(2, keepdim=True, dtype=torch.float64) - by_group
+    z = sharpened(pearson(rest)).clamp(-HIGHEST, HIGHEST).atanh()
+    # The usual factor (G - 1) / G is left out: centring on 12 rows has already taken it.
+    return (z - z.mean(0)).float()

@@ -1,0 +1,158 @@
+"""From peak correlations by duration to windows, their intervals and their status."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from earspan.stats.crossings import Array, bracket, crossing, crossing_weights
+from earspan.stats.pooling import bandwidths, smoother
+
+STATUSES = ("ok", "below_range", "above_range", "constant", "sparse", "delayed", "not_finite")
+FEWEST_EVENTS = 8
+# The standard deviation, over windows of many shapes, of the relative error that reading the peak
+# and interpolating leave. No number of units or segments takes it away.
+METHOD_ERROR = 0.007
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """All that the estimate needs from a run. Arrays are [duration, unit] unless said."""
+
+    durations: Array
+    """[duration], in seconds."""
+    segments: NDArray[np.int64]
+    """[duration]."""
+    peak: Array
+    deviation: Array
+    """[group, duration, unit]: jackknife deviations of the peak's Fisher z."""
+    events: Array
+    """How many segments in effect carry the unit's variance: a third of them if it is Gaussian."""
+    at_edge: NDArray[np.bool_]
+    """Whether the correlation is still near its top at the first or last lag."""
+    constant: NDArray[np.bool_]
+    """[unit]."""
+    not_finite: NDArray[np.bool_]
+    """[unit]."""
+    delayed: NDArray[np.bool_]
+    """[unit]: what the probe saw."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Arrays are [unit], in seconds. Windows and intervals are NaN unless the status is ok."""
+
+    durations: Array
+    """[duration]."""
+    window: Array
+    low: Array
+    high: Array
+    status: NDArray[np.str_]
+    error: Array
+    """The standard error of the window's logarithm, from the segments that were drawn."""
+    freedom: Array
+    """The degrees of freedom of that error."""
+    weights: Array
+    """[duration, unit]: how much each duration's peak counts at the crossing."""
+    influence: NDArray[np.float32]
+    """[group, duration, unit]: each group's part in the error. Their squares sum to one."""
+
+    @property
+    def half_width(self) -> Array:
+        """Of the interval that the segments alone give, as a share of the window."""
+        return np.sinh(stdtrit(self.freedom, 0.975) * self.error)
+
+    @property
+    def ranked(self) -> Array:
+        """The windows, with -inf and inf for units out of range, so that they count in medians."""
+        outside = [self.status == "below_range", self.status == "above_range"]
+        return np.select(outside, [-np.inf, np.inf], self.window)
+
+
+def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool, curved: bool) -> Windows:
+    """Interpolate each unit's window, with a 95% interval.
+
+    The interval runs between the points where the curve crosses the threshold less and plus its
+    own uncertainty there, so it is lopsided where the curve flattens, and may be open-ended.
+    Durations must have been measured independently.
+    """
+    durations = peaks.durations
+    variance = np.square(peaks.deviation, dtype=float).sum(0)
+    curves, weights = _curves_and_weights(peaks, variance, threshold, pooled, curved)
+    window = crossing(durations, curves, threshold, curved=curved)
+
+    leverage = weights * (1 - curves**2).clip(min=0)  # from a peak's z to r at the crossing
+    shares = leverage**2 * variance + 1e-30
+    curve_error = np.sqrt(shares.sum(0))
+    # A variance that rests on few events is itself uncertain. Satterthwaite's rule joins them.
+    own_freedom = np.clip(peaks.events / 4, 3, len(peaks.deviation) - 1)
+    freedom = shares.sum(0) ** 2 / (shares**2 / own_freedom).sum(0)
+    t = stdtrit(freedom, 0.975)
+    z_margin = t * curve_error / (1 - threshold**2)
+    low, high = (
+        crossing(durations, curves, np.tanh(np.arctanh(threshold) + side), curved=curved)
+        for side in (-z_margin, z_margin)
+    )
+
+    status = _status(peaks, curves, window, threshold)
+    window = np.where(status == "ok", window, np.nan)
+    with np.errstate(divide="ignore"):
+        below, above = np.log(window / low), np.log(high / window)
+    influence = peaks.deviation * (leverage / curve_error).astype(np.float32)
+    return Windows(
+        durations,
+        window,
+        low=window / np.exp(np.hypot(below, 1.96 * METHOD_ERROR)),
+        high=window * np.exp(np.hypot(above, 1.96 * METHOD_ERROR)),
+        status=status,
+        error=_mean_side(below, above, np.log(durations[-1] / durations[0])) / t,
+        freedom=freedom,
+        weights=weights,
+        influence=influence,
+    )
+
+
+def _curves_and_weights(
+    peaks: Peaks, variance: Array, threshold: float, pooled: bool, curved: bool
+) -> tuple[Array, Array]:
+    """The peaks after any pooling, and how much each raw peak counts at their crossing."""
+    durations, chosen = peaks.durations, np.zeros(peaks.peak.shape[1])
+    if pooled:
+        chosen = bandwidths(durations, peaks.segments, peaks.peak, variance, threshold)
+    groups = [(chosen == each, smoother(durations, peaks.segments, each)) for each in set(chosen)]
+    curves = np.empty(peaks.peak.shape)
+    for units, matrix in groups:
+        curves[:, units] = matrix @ peaks.peak[:, units]
+    weights = crossing_weights(durations, curves, threshold, curved=curved)
+    for units, matrix in groups:
+        weights[:, units] = matrix.T @ weights[:, units]
+    return curves, weights
+
+
+def _mean_side(below: Array, above: Array, whole_range: float) -> Array:
+    """The mean of an interval's two sides. An open side counts as the other, or as the range."""
+    closed = np.minimum(np.minimum(below, above), whole_range)
+    return np.where(np.isinf(below + above), closed, (below + above) / 2)
+
+
+def _status(peaks: Peaks, curves: Array, window: Array, threshold: float) -> NDArray[np.str_]:
+    below, above = window == 0, np.isinf(window)
+    upper, units = bracket(curves, threshold).upper, np.arange(len(window))
+    # The two durations that decide each unit: those around its crossing, or the nearest end twice.
+    ends = np.stack([np.where(above, upper, upper - 1), np.where(below, 0, upper)])
+    events = peaks.events[ends, units]
+    bursty = events < peaks.segments[ends] / 12  # a quarter of a Gaussian unit's events
+    correlated = peaks.peak[ends, units] > threshold / 2
+    cut_off = (peaks.at_edge[ends, units] & correlated).any(0) & ~above
+    # A bursty unit may have slept through the probe by chance, so its curves must agree.
+    delayed = peaks.delayed & (~bursty.any(0) | ~correlated[0])
+    verdicts = {
+        "not_finite": peaks.not_finite,
+        "constant": peaks.constant,
+        "sparse": (bursty & (events < FEWEST_EVENTS)).any(0),
+        "below_range": below,
+        "delayed": cut_off | delayed,
+        "above_range": above,
+    }
+    return np.select(list(verdicts.values()), list(verdicts), "ok")
