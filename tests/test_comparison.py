@@ -1,5 +1,7 @@
 """Runs side by side."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,3 +59,45 @@ def test_thresholds_must_agree():
 def test_runs_are_named_by_their_folders():
     found = named(["runs/a", "x/b", "y/b", "control=runs/c"])
     assert found == {"a": "runs/a", "x/b": "x/b", "y/b": "y/b", "control": "runs/c"}
+
+
+def test_a_run_does_not_differ_from_its_own_copy():
+    one = run("ab", [0.2, 0.4], stretch=1.5)
+    comparison = earspan.compare({"one": one, "copy": one})
+    assert comparison.summary()[["difference", "p"]].to_numpy().tolist() == [[0, 1]] * 4
+    assert comparison.finding().startswith("No difference between the runs is significant")
+
+
+def test_the_finding_names_the_largest_difference_where_effects_tie():
+    runs = {name: run("ab", [0.1, width]) for name, width in [("x", 0.1), ("y", 0.2), ("z", 0.4)]}
+    comparison = earspan.compare(runs)
+    assert comparison.summary().query("layer == 'b'").effect.tolist() == [1, 1, 1]
+    assert re.search(r"1 of 2 layers, most in b.* for x and \d+ ms for z", comparison.finding())
+
+
+def test_a_median_out_of_range_differs_by_at_least_so_much():
+    comparison = earspan.compare({"short": run("a", [0.2]), "long": run("a", [0.8])})
+    (test,) = comparison.summary().itertuples()
+    assert (test.difference, test.high, test.p < 1e-6) == (np.inf, np.inf, True)
+    assert test.low == pytest.approx(400 - boxcar_window(0.2), abs=12)
+    assert "at least +2" in comparison.finding()
+
+
+def test_a_series_is_ordered_by_step_in_one_table(tmp_path):
+    runs = {
+        name: run("a", [width]) for name, width in [("last", 0.4), ("first", 0.1), ("mid", 0.2)]
+    }
+    earspan.compare(runs, steps=[5000, 0, 1000]).save(tmp_path)
+    series = earspan.load_result(tmp_path)
+    medians = pd.read_csv(tmp_path / "medians.csv")
+    assert medians.step.tolist() == [0, 1000, 5000]
+    np.testing.assert_allclose(
+        medians["median"], boxcar_window(np.array([0.1, 0.2, 0.4])), rtol=0.03
+    )
+    pairs = series.summary()[["first", "second"]].to_numpy().tolist()
+    assert pairs == [["first", "mid"], ["mid", "last"], ["first", "last"]]
+    (axes,) = series.plot().axes
+    assert (axes.lines[0].get_xdata().tolist(), len(axes.collections)) == ([0, 1000, 5000], 1)
+    earspan.write_report(series, tmp_path / "report.html")
+    with pytest.raises(EarspanError, match="a different number for each of the 3 runs"):
+        earspan.compare(runs, steps=[0, 1])

@@ -17,7 +17,7 @@ def compare(
     overwrite: arguments.Overwrite = False,
     **given: Any,
 ) -> None:
-    """Set runs side by side by layer, with rank-sum tests and effect sizes."""
+    """Set runs side by side by layer, and test the differences of their medians."""
     results = {name: earspan.load_result(path) for name, path in arguments.named(runs).items()}
     comparison = earspan.compare(results, **given)
     deliver(comparison, out and as_path(out), overwrite=overwrite)
