@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from earspan.stats.ranks import median
 
 Values = NDArray[np.float64]
+Interval = tuple[float, float]
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito
 STYLE: Any = {
@@ -55,8 +56,9 @@ def violins(
     layers: Sequence[str],
     groups: Mapping[str, Mapping[str, Values]],
     bounds: tuple[float, float] | None = None,
+    intervals: Mapping[str, Mapping[str, Interval]] | None = None,
 ) -> None:
-    """For each layer, a violin of each group's values there.
+    """For each layer, a violin of each group's values there, and its median's interval as a bar.
 
     With `bounds` the axis is logarithmic, and the shares of -inf and inf are written at them.
     """
@@ -67,6 +69,9 @@ def violins(
             width = 0.84 / len(sharing)
             place = layers.index(layer) + (sharing.index(name) - (len(sharing) - 1) / 2) * width
             _violin(axes, place, width, values[~np.isnan(values)], colour, bounds)
+            if ends := (intervals or {}).get(name, {}).get(layer):
+                low, high = np.clip(ends, *bounds) if bounds else ends
+                axes.vlines(place, low, high, color="black", lw=2.2, zorder=3)
     if len(groups) > 1:
         patches = [Patch(color=colour, alpha=0.7) for colour in colours]
         axes.legend(patches, list(groups), ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
@@ -124,7 +129,7 @@ def scatters(
     return figure
 
 
-def plain_log_ticks(axis: Axis, steps: tuple[int, ...] = (1, 2, 5)) -> None:
+def plain_log_ticks(axis: Axis, steps: tuple[float, ...] = (1, 2, 5)) -> None:
     axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(NullFormatter())

@@ -12,6 +12,7 @@ from earspan.analyses.windows.result import WindowsResult
 from earspan.report.drawing import (
     COLOURS,
     STYLE,
+    Interval,
     Values,
     new_figure,
     plain_log_ticks,
@@ -25,12 +26,18 @@ from earspan.report.drawing import (
 def plot(result: WindowsResult) -> Figure:
     """The paper's figure 3 and, if speech was stretched, its figures 4g and 4h."""
     (_, natural), *others = result.ranked().groupby("stretch", sort=False)
+    summaries = dict(iter(result.summary().groupby("stretch")))
     figure = new_figure(7.5 if others else 4.5)
     grid = figure.subplots(1 + bool(others), sharex=True, squeeze=False)[:, 0]
-    draw_windows(grid[0], result.layers, {"": natural}, result.bounds)
+    intervals = {"": intervals_by_layer(summaries[1], "median_low_ms", "median_high_ms")}
+    draw_windows(grid[0], result.layers, {"": natural}, intervals, result.bounds)
     if others:
         tables = {f"stretch {factor:g}": rows for factor, rows in others}
-        draw_adaptation(grid[1], result.layers, tables, "Adaptation index")
+        intervals = {
+            name: intervals_by_layer(summaries[factor], "adaptation_low", "adaptation_high")
+            for name, (factor, _) in zip(tables, others, strict=True)
+        }
+        draw_adaptation(grid[1], result.layers, tables, intervals, "Adaptation index")
     return figure
 
 
@@ -119,7 +126,9 @@ def plot_reach(result: WindowsResult) -> Figure:
         side: table.assign(reach=table[f"{side}_ms"].mask(lacking, np.inf))
         for side in ("past", "future")
     }
-    violins(axes, result.layers, _by_layer(sides, "reach"))
+    summary = result.summary().query("stretch == 1")
+    intervals = {s: intervals_by_layer(summary, f"{s}_low_ms", f"{s}_high_ms") for s in sides}
+    violins(axes, result.layers, _by_layer(sides, "reach"), intervals=intervals)
     for place, share in enumerate(lacking.groupby(table.layer, sort=False).mean()):
         if share >= 0.01:
             where = axes.get_xaxis_transform()
@@ -143,17 +152,30 @@ def example_units(result: WindowsResult) -> list[tuple[str, int]]:
     return [middles[index] for index in sorted({0, len(middles) // 2, len(middles) - 1})]
 
 
+def intervals_by_layer(rows: pd.DataFrame, low: str, high: str) -> dict[str, Interval]:
+    """From two columns of a table with a row for each layer."""
+    return {layer: (a, b) for layer, a, b in rows[["layer", low, high]].itertuples(index=False)}
+
+
 def draw_windows(
-    axes: Axes, layers: list[str], tables: Mapping[str, pd.DataFrame], bounds: tuple[float, float]
+    axes: Axes,
+    layers: list[str],
+    tables: Mapping[str, pd.DataFrame],
+    intervals: Mapping[str, Mapping[str, Interval]],
+    bounds: tuple[float, float],
 ) -> None:
-    violins(axes, layers, _by_layer(tables, "window_ms"), bounds)
+    violins(axes, layers, _by_layer(tables, "window_ms"), bounds, intervals)
     axes.set_ylabel("Integration window (ms)")
 
 
 def draw_adaptation(
-    axes: Axes, layers: list[str], tables: Mapping[str, pd.DataFrame], label: str
+    axes: Axes,
+    layers: list[str],
+    tables: Mapping[str, pd.DataFrame],
+    intervals: Mapping[str, Mapping[str, Interval]],
+    label: str,
 ) -> None:
-    violins(axes, layers, _by_layer(tables, "adaptation"))
+    violins(axes, layers, _by_layer(tables, "adaptation"), intervals=intervals)
     for level, colour in [(0, "black"), (1, COLOURS[1])]:
         axes.axhline(level, color=colour, ls="--", lw=0.7, zorder=0)
     low, high = axes.get_ylim()
