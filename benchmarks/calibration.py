@@ -1,0 +1,49 @@
+"""False positives, power and coverage of default runs, on filters that nothing was set on.
+
+python benchmarks/calibration.py [PAIRS]
+"""
+
+import sys
+import warnings
+from multiprocessing import get_context
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from calibration import SCENARIOS, trial
+
+LAYERS = {"huge frames": 4, "stretched": 2}  # in one run, for the scenarios that take longest
+
+
+def one_trial(scenario, case):
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    power = scenario != "stretched" and case // 6 % 2 == 0
+    return trial(scenario, case, layers=LAYERS.get(scenario, 1), power=power)
+
+
+def figures(rows):
+    found = {
+        "null pairs": rows.p.count(),
+        "p < 0.05 (%)": 100 * (rows.p.dropna() < 0.05).mean(),
+        "10% found (%)": 100 * rows.found.mean(),
+        "mean error (%)": 100 * rows.error.mean(),
+        "unit intervals cover (%)": 100 * rows.units.mean(),
+    }
+    for name, columns in [("window", "^layer"), ("adaptation", "^adapt"), ("reach", "past|future")]:
+        excess = rows.filter(regex=columns).stack().dropna()
+        found[f"layer's {name} covers (%)"] = 100 * (excess <= 1).mean()
+        found[f"its {name} interval over the one needed"] = 1 / excess.quantile(0.95)
+    return pd.Series(found)
+
+
+if __name__ == "__main__":
+    pairs = int(sys.argv[1]) if sys.argv[1:] else 204
+    first = 1000  # cases below this are the quick tests
+    jobs = [(s, first + n) for s in SCENARIOS for n in range(-(-pairs // LAYERS.get(s, 1)))]
+    with get_context("spawn").Pool() as pool:
+        table = pd.concat(pool.starmap(one_trial, jobs, chunksize=1))
+    for column in ("scenario", "family"):
+        print(table.groupby(column, sort=False).apply(figures).T.round(2).to_string(), end="\n\n")

@@ -1,0 +1,130 @@
+"""Runs whose truth is known, on shapes of window that no constant of the estimator was set on.
+
+The constants were set on the flat, peaked and decaying filters of `known.py`.
+"""
+
+import numpy as np
+import pandas as pd
+import torch
+from known import analytic_reach, analytic_window, filters, measure, white_noise
+from scipy.optimize import brentq
+from scipy.stats import multivariate_normal, norm
+
+import earspan
+
+# Each is an amplitude over time from 0 to 1, which runs from the present back into the past.
+FAMILIES = {
+    "gamma": lambda t: t**2 * np.exp(-12 * t),
+    "triangle": lambda t: 1 - np.abs(2 * t - 1),
+    "gaussian": lambda t: np.exp(-18 * (t - 0.5) ** 2),
+    "two-sided": lambda t: np.exp(-np.where(t < 0.3, 16, 7) * np.abs(t - 0.3)),
+    "rising": lambda t: t,
+    "trapezoid": lambda t: np.minimum(4 * np.minimum(t, 1 - t), 1),
+}
+SCENARIOS = ["independent", "three sources", "huge frames", "stretched"]
+HUGE, RARE = 8, 0.02  # the gain of a huge frame, and the share of frames that have it
+DEFAULT = {"precision": 0.1, "durations": None}
+
+
+def amplitude(family, window):
+    """The filter of this family whose window is about `window` ms."""
+
+    def of(length):
+        return FAMILIES[family]((np.arange(round(length)) + 0.5) / round(length))
+
+    length = 400 * window / analytic_window(of(400))
+    return of(length * window / analytic_window(of(length)))
+
+
+def layer(scenario, shape, seed, hop=20):
+    if scenario == "independent":
+        return filters(shape, 32, hop, seed=seed)
+    if scenario == "huge frames":
+        bank = filters(shape, 17, hop, seed=seed)
+
+        def respond(samples):  # one more filter decides when all the others are huge
+            trigger, units = bank(samples).split([1, 16], -1)
+            return units * (1 + (HUGE - 1) * (trigger > norm.isf(RARE)))
+
+        return respond
+    sources = filters(shape, 3, hop, seed=seed)
+    mixture = torch.randn(3, 32, generator=torch.Generator().manual_seed(seed))
+    return lambda samples: sources(samples) @ mixture
+
+
+def true_window(scenario, shape):
+    """Huge frames differ between contexts unless the trigger is all but the same in both."""
+    if scenario != "huge frames":
+        return analytic_window(shape)
+
+    def excess(r):
+        both = multivariate_normal([0, 0], [[1, r], [r, 1]]).cdf([norm.ppf(RARE)] * 2)
+        gains = 1 + 2 * (HUGE - 1) * RARE + (HUGE - 1) ** 2 * both
+        return r * gains / (1 + (HUGE**2 - 1) * RARE) - 0.75
+
+    return analytic_window(shape, brentq(excess, 0.75, 0.9999))
+
+
+def run(scenario, shape, audio, case, seed, layers=1):
+    kinds = ["independent", "three sources"] if scenario == "stretched" else [scenario] * layers
+    bank = {str(n): layer(kind, shape, 10 * case + n) for n, kind in enumerate(kinds)}
+    stretch = [0.8, 1.2] if scenario == "stretched" else None
+
+    def respond(samples):
+        return {name: each(samples) for name, each in bank.items()}
+
+    return measure(respond, audio, stretch=stretch, seed=seed, **DEFAULT)
+
+
+def excess(value, low, high, truth):
+    """How far the truth is from the value, as a share of the way to the interval's end."""
+    return np.where(
+        truth > value, (truth - value) / (high - value), (value - truth) / (value - low)
+    )
+
+
+def trial(scenario, case, *, layers=1, power=False):
+    """A row for each layer of two default runs with different seeds, or of one that is stretched.
+
+    With `power`, a third run has a window that is 10% longer.
+    """
+    family = list(FAMILIES)[case % len(FAMILIES)]
+    window = np.exp(np.random.default_rng(case).uniform(np.log(50), np.log(400)))
+    shape = amplitude(family, window / (1.6 if scenario == "huge frames" else 1))
+    audio, truth = white_noise(7200, seed=case), true_window(scenario, shape)
+    runs = {"first": run(scenario, shape, audio, case, 3 * case, layers)}
+    if scenario == "stretched":
+        p = runs["first"].stretch_tests().p.to_numpy()
+    else:
+        runs["second"] = run(scenario, shape, audio, case, 3 * case + 1, layers)
+        p = earspan.compare(runs).summary().p.to_numpy()
+
+    tables = []
+    for name, result in runs.items():
+        summary, units = result.summary(), result.to_dataframe().query("stretch == 1")
+        natural = summary.query("stretch == 1")
+        inside = (units.low_ms <= truth) & (truth <= units.high_ms)
+        table = pd.DataFrame({"scenario": scenario, "family": family, "window": truth, "p": p})
+        table["p"] = p if name == "first" else np.nan
+        table["error"] = natural.median_ms.to_numpy() / truth - 1
+        table["layer"] = excess(
+            *natural[["median_ms", "median_low_ms", "median_high_ms"]].T.values, truth
+        )
+        table["units"] = inside[units.status == "ok"].groupby(units.layer).mean().to_numpy()
+        if scenario != "huge frames":
+            for side, true in zip(["past", "future"], analytic_reach(shape), strict=True):
+                ends = natural[[f"{side}_ms", f"{side}_low_ms", f"{side}_high_ms"]]
+                table[side] = excess(*ends.T.values, true)
+        if scenario == "stretched":
+            for factor, rows in summary.query("stretch != 1").groupby("stretch"):
+                ends = rows[["adaptation", "adaptation_low", "adaptation_high"]]
+                table[f"adaptation {factor}"] = excess(*ends.T.values, 0)
+        if power and name == "first":
+            longer = amplitude(family, 1.1 * analytic_window(shape))
+            pair = {
+                "first": result,
+                "longer": run(scenario, longer, audio, case, 3 * case + 2, layers),
+            }
+            table["found"] = (earspan.compare(pair).summary().p_adjusted < 0.05).to_numpy(float)
+        tables.append(table)
+    return pd.concat(tables)

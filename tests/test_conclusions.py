@@ -1,0 +1,113 @@
+"""Layers' intervals and tests. `benchmarks/calibration.py` has the same trials at full size."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from calibration import DEFAULT, amplitude, layer, run, trial
+from hypothesis import given
+from hypothesis import strategies as st
+from known import analytic_window, boxcars, envelope, filters, measure, white_noise
+from scipy.stats import ttest_1samp
+
+import earspan
+from earspan.stats.medians import Median, difference, holm
+
+
+def median_ms(result, name=None):
+    summary = result.summary().set_index("layer")
+    return summary.median_ms[name or result.layers[0]]
+
+
+@pytest.mark.parametrize("scenario", ["independent", "three sources", "stretched"])
+def test_intervals_cover_and_null_pairs_are_not_told_apart(scenario):
+    table = pd.concat(trial(scenario, case, layers=4) for case in range(4))
+    # At the nominal 5%, more than a quarter of these would happen in under 1% of such tests.
+    assert (table.p.dropna() < 0.05).mean() <= 0.25
+    assert (table.filter(regex="^layer|^adapt") > 1).mean().max() <= 0.25
+    assert table.layer.quantile(0.9) > 0.3  # or the intervals would be far too wide
+    assert table.units.mean() >= 0.9
+
+
+def test_a_tenth_is_found_and_the_papers_test_finds_what_is_not_there():
+    audio, runs = white_noise(3600), {}
+    for name, (window, seed) in {"a": (150, 0), "again": (150, 1), "longer": (165, 2)}.items():
+        runs[name] = run("three sources", amplitude("gaussian", window), audio, 0, seed, layers=6)
+    ours, papers = (earspan.compare(runs, as_published=each).summary() for each in (False, True))
+    null = ours.second == "again"
+    assert (ours.p_adjusted[null] > 0.05).all()
+    assert (papers.p_adjusted[null] < 0.05).any()
+    assert (ours.p[~null] < 0.05).mean() >= 0.8
+    assert ((ours.low[~null] < 15) & (ours.high[~null] > 15)).mean() >= 0.8
+
+
+def test_runs_that_heard_the_same_segments_are_paired():
+    def width(seed):
+        models = [layer("three sources", amplitude("triangle", 150), 0)] * 2
+        runs = {"a": measure(models[0], segments=200)}
+        runs["b"] = measure(lambda x: models[1](x).tanh(), segments=200, seed=seed)
+        (test,) = earspan.compare(runs).summary().itertuples()
+        return test.high - test.low
+
+    assert width(0) < 0.7 * width(1)
+
+
+def test_a_few_huge_frames_are_named_and_the_median_is_given_without_them():
+    shape = amplitude("trapezoid", 100)
+    result = measure(layer("huge frames", shape, 0), white_noise(3600), **DEFAULT)
+    summary = result.summary().iloc[0]
+    assert summary.outlier_frames == pytest.approx(0.02, abs=0.005)
+    assert summary.outlier_variance == pytest.approx(64 * 0.02 / (1 + 63 * 0.02), abs=0.03)
+    assert summary.trimmed_ms == pytest.approx(100, rel=0.03)
+    assert summary.median_ms > 130
+    assert "A few frames carry most of the variance in output" in result.notes[-1]
+    assert f"{summary.trimmed_ms:.0f} (" in repr(result)
+
+
+def test_a_run_waits_for_its_adaptation():
+    model = layer("three sources", amplitude("gamma", 150), 0)
+    result = measure(model, white_noise(3600), stretch=1.15, **DEFAULT)
+    stretched = result.summary().iloc[1]
+    assert stretched.adaptation_high - stretched.adaptation_low <= 2 * 0.2
+    assert (
+        result.dataset.segments.sum() > measure(model, stretch=2, **DEFAULT).dataset.segments.sum()
+    )
+
+
+@pytest.mark.parametrize("shape", ["flat", "peaked", "decay"])
+@pytest.mark.parametrize("width", [0.06, 0.11])
+def test_a_window_does_not_depend_on_how_it_was_measured(shape, width):
+    weights = envelope(shape, width * (1.7 if shape == "peaked" else 1))
+    usual, fine, coarse = (filters(weights, 64, hop) for hop in (20, 5, 80))
+    options = {"segments": 2000, "durations": [0.02, 0.04, 0.06, 0.08, 0.1, 0.12, 0.16]}
+    found = [
+        median_ms(measure(usual, **options)),
+        median_ms(measure(fine, **options)),
+        median_ms(measure(lambda x: {"own": usual(x), "other": coarse(x)[..., :1]}, **options)),
+        median_ms(measure(usual, **options | {"durations": 0.025 * 2 ** np.arange(4)})),
+    ]
+    assert max(found) / min(found) < 1.03
+    np.testing.assert_allclose(found, analytic_window(weights), rtol=0.03)
+
+
+def test_a_short_run_reads_as_long_as_a_long_one():
+    model = boxcars(0.4, units=400)
+    short, long = (median_ms(measure(model, white_noise(3600), segments=n)) for n in (400, 4000))
+    assert short == pytest.approx(long, rel=0.01)
+
+
+@given(st.lists(st.floats(0, 1) | st.just(np.nan), max_size=8))
+def test_holm_rejects_what_the_stepwise_rule_does(values):
+    p = np.array(values, float)
+    left, rejected = sorted(p[~np.isnan(p)]), 0
+    while left and left[0] * len(left) <= 0.05:
+        left, rejected = left[1:], rejected + 1
+    assert (holm(p) <= 0.05).sum() == rejected
+    np.testing.assert_array_equal(np.isnan(holm(p)), np.isnan(p))
+
+
+def test_a_difference_is_students_test_when_the_draws_have_the_standard_error():
+    sample = np.array([1.2, 0.3, 2.2, 0.9, -0.4, 1.5])
+    draws = np.array([-1, 1]) * sample.std(ddof=1) / np.sqrt(6)
+    found = difference(Median(0, np.zeros(2), 5), Median(sample.mean(), draws, 5))
+    expected = ttest_1samp(sample, 0)
+    assert found[1:] == pytest.approx((*expected.confidence_interval(), expected.pvalue))
