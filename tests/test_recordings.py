@@ -18,7 +18,10 @@ from earspan.analyses.neural.correlations import sums_of
 from earspan.analyses.neural.events import Pair, read_events
 from earspan.analyses.neural.gamma import Predictor, unit_width
 from earspan.analyses.neural.responses import Response, open_responses
+from earspan.analyses.neural.subspaces import factorise, principal_axes
 from earspan.stats.correlations import pearson
+from earspan.stats.noise import noise_ceiling, split_half_variance
+from earspan.stats.resampling import phase_scrambling_test, scrambled_phases
 
 RATE = 2000
 WIDTHS = np.geomspace(0.04, 0.4, 12)
@@ -224,3 +227,39 @@ def test_events_saved_by_a_spreadsheet_read_the_same(events, encoding, tmp_path)
     table[1:].to_csv(tmp_path / "short.csv", index=False)
     with pytest.raises(EarspanError, match="Keep every row"):
         read_events(tmp_path / "short.csv")
+
+
+@pytest.mark.parametrize("shape", [(300, 120), (120, 300)])
+def test_a_matrix_of_low_rank_is_recovered_from_as_many_axes(shape):
+    rng = np.random.default_rng(0)
+    left, right = rng.standard_normal((shape[0], 40)), rng.standard_normal((40, shape[1]))
+    matrix = (left @ right).astype(np.float32)
+    factors, mixtures = factorise(matrix, 1e-10)
+    axes = principal_axes(matrix, 1e-5)
+    assert len(mixtures) == axes.shape[1] == 40
+    np.testing.assert_allclose(factors @ mixtures, matrix, atol=1e-3)
+    np.testing.assert_allclose(matrix @ axes @ axes.T, matrix, atol=1e-3)
+
+
+def test_scrambling_keeps_the_spectrum_and_finds_only_a_planted_bump():
+    rng = np.random.default_rng(0)
+    bump = torch.exp(-(((torch.arange(100) - 30) / 4) ** 2))
+    curves = torch.tensor(rng.standard_normal((1001, 100)), dtype=torch.float32)
+    curves[0] += 10 * bump
+    spectra = torch.fft.rfft(scrambled_phases(curves, 1, rng)[0]).abs()
+    np.testing.assert_allclose(spectra, torch.fft.rfft(curves).abs(), atol=1e-3)
+    p = phase_scrambling_test([curves], lambda copies: -copies @ bump, resamples=99, rng=rng)
+    assert p[0] == 0.01
+    assert (p[1:] <= 0.05).mean() == pytest.approx(0.05, abs=0.021)  # three standard errors
+
+
+def test_two_halves_give_the_variance_of_the_whole():
+    segments = torch.tensor([50.0, 800.0]).repeat_interleave(5000)
+    noise = torch.tensor(np.random.default_rng(0).standard_normal((2, 1, 10_000)))
+    first, second = noise * (3 / (segments / 2)).sqrt()
+    assert split_half_variance(first, second, segments).item() == pytest.approx(3, rel=0.1)
+
+
+def test_the_ceiling_is_a_geometric_mean_unless_an_order_is_noise_or_lost():
+    retests = torch.tensor([[0.9, 0.3, 0.3], [0.4, 0.02, 0]]).view(1, 2, 1, 3)
+    np.testing.assert_allclose(noise_ceiling(retests).ravel(), [0.6, 0.16, 0.3], rtol=1e-5)

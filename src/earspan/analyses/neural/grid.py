@@ -22,7 +22,7 @@ from earspan.analyses.neural.gamma import (
     medians,
 )
 from earspan.analyses.neural.result import WIDTHS
-from earspan.analyses.neural.subspaces import principal_axes, spanning_axes
+from earspan.analyses.neural.subspaces import factorise, principal_axes
 
 Indices = NDArray[np.intp]
 
@@ -43,15 +43,17 @@ ROWS_AT_ONCE = 512
 class _Tables(NamedTuple):
     """The predictions p of every candidate at every shift, in the two forms that the loss needs.
 
-    They are smooth along lags, so a few hundred curves are a basis for them. They are also smooth
-    from one candidate to the next, so each candidate is a mixture of a few hundred factors. Then
-    the sum of r p, for all candidates, is r @ basis @ factors[shift] @ mixtures.
+    They are smooth from one candidate to the next, so each candidate is a mixture of a few hundred
+    factors: p [point, candidate] is factors[nearest[shift]] @ mixtures. They are smooth along
+    lags too, so r counts only by its part in a basis of a few hundred curves.
     """
 
     basis: Singles
     """[point, basis curve]."""
+    nearest: Indices
+    """[shift, point]: the time at which an unshifted window predicts the same."""
     factors: Singles
-    """[shift, basis curve, factor]."""
+    """[time, factor]."""
     mixtures: Singles
     """[factor, candidate]."""
     squares: Singles
@@ -132,10 +134,11 @@ class Grid:
         least = np.empty((len(shifts), rows), np.float32)
         chosen = np.empty((len(shifts), rows), np.intp)
         for number, shift in enumerate(shifts):
+            # The cheaper order of these products depends on the number of rows.
+            factors = tables.factors[tables.nearest[shift]]
+            times_mixtures = np.linalg.multi_dot([times_p, tables.basis.T, factors])
             # All three terms of the loss in one product, [row, term] @ [term, candidate].
-            of_rows = np.column_stack(
-                [times_p @ tables.factors[shift], times_squares, boundary_cost]
-            )
+            of_rows = np.column_stack([times_mixtures, times_squares, boundary_cost])
             squares = tables.squares[shift].take(candidates, axis=1)
             of_candidates = np.vstack([mixtures, squares, has_boundary])
             for start in range(0, rows, ROWS_AT_ONCE):
@@ -157,14 +160,15 @@ class Grid:
         rng = np.random.default_rng(0)
         shifts = rng.integers(len(self.shifts), size=SAMPLED_CURVES)
         candidates = rng.integers(CANDIDATES.size, size=SAMPLED_CURVES)
-        by_candidate = np.ascontiguousarray(values.T)
-        sample = [by_candidate[c, nearest[s]] for s, c in zip(shifts, candidates, strict=True)]
-        basis = principal_axes(np.stack(sample), LEFT_BY_BASIS)
-
-        mixtures = spanning_axes(values, LEFT_BY_FACTORS).T
-        factor_values = values @ mixtures.T
-        factors = np.stack([basis.T @ factor_values[times] for times in nearest])
-        return _Tables(basis, factors, mixtures, self._sums_by_phase(np.square(values), nearest))
+        sample = values[nearest[shifts], candidates[:, None]]
+        factors, mixtures = factorise(values, LEFT_BY_FACTORS)
+        return _Tables(
+            basis=principal_axes(sample, LEFT_BY_BASIS),
+            nearest=nearest,
+            factors=factors,
+            mixtures=mixtures,
+            squares=self._sums_by_phase(np.square(values), nearest),
+        )
 
     def _all_predictions(self) -> Prediction:
         """With `values` as [time, candidate] for all durations, and `nearest` as [shift, point].
