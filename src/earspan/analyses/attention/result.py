@@ -1,6 +1,7 @@
 """The result of `explain_attention`."""
 
 import json
+import math
 
 import pandas as pd
 
@@ -44,21 +45,23 @@ class AttentionResult(Result):
 
     def summary(self) -> pd.DataFrame:
         """A row for each head, with the gain of p near 4 over copying and over the least p."""
-        near, rows = int(self.dataset.overview_steps), []
-        heads = self.table("contrast").groupby(["layer", "head"])
-        for (_, table), studied in zip(heads, self.table("head").studied, strict=True):
+        overview_steps, heads = int(self.dataset.overview_steps), self.table("head")
+        contrast_tables = self.table("contrast").groupby(["layer", "head"])
+        rows = []
+        for (_, table), studied in zip(contrast_tables, heads.studied, strict=True):
             contrasts = Contrasts(table)
-            gain = contrasts.gain(near, "copy")
+            over_copying = contrasts.gain(overview_steps, "copy")
+            over_least_p = contrasts.gain(overview_steps, contrasts.history[0])
             rows.append(
-                dict(zip(["gain", "gain_low", "gain_high"], gain, strict=True))
-                | {"gain_of_more_steps": contrasts.gain(near, contrasts.history[0]).value}
-                | {"steps_that_matter": contrasts.steps_that_matter() if studied else float("nan")}
+                {
+                    "gain": over_copying.value,
+                    "gain_low": over_copying.low,
+                    "gain_high": over_copying.high,
+                    "gain_of_more_steps": over_least_p.value,
+                    "steps_that_matter": contrasts.steps_that_matter() if studied else math.nan,
+                }
             )
-        return (
-            self.table("head")
-            .join(pd.DataFrame(rows))
-            .astype({"studied": bool, "times_length": bool})
-        )
+        return heads.join(pd.DataFrame(rows)).astype({"studied": bool, "times_length": bool})
 
     def rules(self) -> pd.DataFrame:
         """The small tree's strongest leaves, scored on held-out cells."""
@@ -70,12 +73,12 @@ class AttentionResult(Result):
 
     def claims(self) -> pd.DataFrame:
         """The verdict of the intervals on each of the paper's claims, for each studied head."""
-        data = self.dataset.attrs["utterances"], json.loads(self.dataset.settings)["cells"]
-        rows = [
-            (*head, CLAIMS[claim], *outcome)
-            for head in self.studied
-            for claim, outcome in Contrasts(self.rows_of("contrast", head)).verdicts(*data).items()
-        ]
+        utterances = self.dataset.attrs["utterances"]
+        cells = json.loads(self.dataset.settings)["cells"]
+        rows = []
+        for head in self.studied:
+            outcomes = Contrasts(self.rows_of("contrast", head)).verdicts(utterances, cells)
+            rows += [(*head, CLAIMS[claim], *outcome) for claim, outcome in outcomes.items()]
         return pd.DataFrame(rows, columns=["layer", "head", "claim", "verdict", "evidence"])
 
     def finding(self) -> str:
@@ -114,13 +117,14 @@ class AttentionResult(Result):
     def readable_accuracy(self, dimension: str) -> pd.DataFrame:
         columns = {}
         for head in self.studied:
-            rows = self.rows_of(dimension, head).sort_values(
-                "features", key=lambda n: n == "history", kind="stable"
+            baselines_first = self.rows_of(dimension, head).sort_values(
+                "features", key=lambda features: features == "history", kind="stable"
             )
-            columns[str(head)] = {
-                f"p = {steps}" if features == "history" else features: percent(*ends)
-                for _, _, features, steps, *ends in rows.itertuples(index=False)
-            }
+            column = {}
+            for row in baselines_first.to_dict("records"):
+                label = f"p = {row['history']}" if row["features"] == "history" else row["features"]
+                column[label] = percent(row["accuracy"], row["low"], row["high"])
+            columns[str(head)] = column
         return pd.DataFrame(columns).fillna("-").rename_axis("accuracy (%)").reset_index()
 
     def readable_rules(self, head: Head) -> pd.DataFrame:

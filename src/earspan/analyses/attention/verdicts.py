@@ -1,5 +1,7 @@
 """What one head's intervals say of the paper's claims."""
 
+from typing import NamedTuple
+
 import pandas as pd
 
 from earspan.results.result import percent
@@ -7,13 +9,20 @@ from earspan.stats.ratios import Estimate
 
 PAPER_STEPS = 4
 MARGIN = 0.0025  # of accuracy: a gain under a quarter of a point does not matter
-STATES_NEED = (100, 100_000)  # utterances and cells: with fewer they lose for want of data
+# With less, the states lose to the history for want of data.
+UTTERANCES_FOR_STATES, CELLS_FOR_STATES = 100, 100_000
 CLAIMS = {
     "history": "Attention follows its own history more than the model's states",
     "steps": "The last four steps matter, and earlier ones do not",
     "decay": "Influence decays with lag",
 }
 HOLDS, FAILS, OPEN, UNTESTED = "holds", "does not hold", "undecided", "not tested"
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    evidence: str
+    """The differences that it rests on, in points of accuracy."""
 
 
 class Contrasts:
@@ -25,6 +34,7 @@ class Contrasts:
         self.history = sorted({int(name[2:]) for name in table["first"] if name[:2] == "p="})
 
     def gain(self, steps: int, over: int | str) -> Estimate:
+        """The gain of p = `steps` over another p or a baseline. NaN if it was not measured."""
         other = over if isinstance(over, str) else f"p={over}"
         return self.between.get((f"p={steps}", other), Estimate(*[float("nan")] * 3))
 
@@ -34,43 +44,46 @@ class Contrasts:
         steps = zip(self.history, befores, strict=False)
         return max((p for p, before in steps if self.gain(p, before).low > MARGIN), default=0)
 
-    def verdicts(self, utterances: int, cells: int) -> dict[str, tuple[str, str]]:
-        """For each claim, the verdict and its evidence in points of accuracy."""
-        enough = utterances >= STATES_NEED[0] and cells >= STATES_NEED[1]
+    def verdicts(self, utterances: int, cells: int) -> dict[str, Outcome]:
+        """For each of `CLAIMS`, in a study of this size."""
+        enough = utterances >= UTTERANCES_FOR_STATES and cells >= CELLS_FOR_STATES
         return {"history": self._history(enough), "steps": self._steps(), "decay": self._decay()}
 
-    def _history(self, enough: bool) -> tuple[str, str]:
+    def _history(self, enough: bool) -> Outcome:
         longest = self.history[-1]
         if (f"p={longest}", "states") not in self.between:
-            return UNTESTED, "there are no states"
+            return Outcome(UNTESTED, "there are no states")
         gain = self.gain(longest, "states")
         evidence = f"p = {longest} over the states: {percent(*gain, '+')}"
         if gain.low > 0 and not enough:
-            return OPEN, f"{evidence}; the states need more utterances or cells"
-        return _verdict(holds=gain.low > 0, fails=gain.high < 0), evidence
+            return Outcome(OPEN, f"{evidence}; the states need more utterances or cells")
+        return Outcome(_verdict(holds=gain.low > 0, fails=gain.high < 0), evidence)
 
-    def _steps(self) -> tuple[str, str]:
+    def _steps(self) -> Outcome:
         longest = self.history[-1]
         if not {PAPER_STEPS - 1, PAPER_STEPS} <= set(self.history[:-1]):
-            return UNTESTED, "it needs p = 3, 4 and a greater one"
+            return Outcome(UNTESTED, "it needs p = 3, 4 and a greater one")
         fourth, later = self.gain(PAPER_STEPS, PAPER_STEPS - 1), self.gain(longest, PAPER_STEPS)
         verdict = _verdict(
             holds=fourth.low > MARGIN > later.high, fails=fourth.high < MARGIN or later.low > MARGIN
         )
-        return verdict, (
+        evidence = (
             f"p = 4 over 3: {percent(*fourth, '+')}; p = {longest} over 4: {percent(*later, '+')}"
         )
+        return Outcome(verdict, evidence)
 
-    def _decay(self) -> tuple[str, str]:
+    def _decay(self) -> Outcome:
         longest = self.history[-1]
         if longest < 2:
-            return UNTESTED, "it needs two lags"
+            return Outcome(UNTESTED, "it needs two lags")
         fall = self.between["lag 1", f"lag {longest}"]
         falls = {lag: self.between[f"lag {lag - 1}", f"lag {lag}"] for lag in range(2, longest + 1)}
         rises = [str(lag) for lag, each in falls.items() if each.high < -MARGIN]
         verdict = _verdict(holds=fall.low > MARGIN, fails=bool(rises) or fall.high < MARGIN)
         evidence = f"lag 1 over lag {longest}, less the control: {percent(*fall, '+')}"
-        return verdict, evidence + (f"; it rises at lag {', '.join(rises)}" if rises else "")
+        if rises:
+            evidence += f"; it rises at lag {', '.join(rises)}"
+        return Outcome(verdict, evidence)
 
 
 def _verdict(*, holds: bool, fails: bool) -> str:

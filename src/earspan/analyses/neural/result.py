@@ -8,9 +8,12 @@ from earspan.errors import EarspanError
 from earspan.results.result import Result, milliseconds, number
 from earspan.stats.ranks import median, quantiles
 
-COLUMNS = ["group", "channel", "name", "width_ms", "width_low_ms", "width_high_ms", "center_ms"]
-COLUMNS += ["center_low_ms", "center_high_ms", "status", "p", "ceiling", "shape", "shift_ms"]
-COLUMNS += ["boundary"]
+COLUMNS = [
+    *("group", "channel", "name"),
+    *("width_ms", "width_low_ms", "width_high_ms"),
+    *("center_ms", "center_low_ms", "center_high_ms"),
+    *("status", "p", "ceiling", "shape", "shift_ms", "boundary"),
+]
 SIGNIFICANT = 0.05
 # The published 100 widths from 1/32 to 1 s, continued at their spacing to 16 ms and 1.4 s.
 WIDTHS = 2 ** (-5 + np.arange(-20, 110) * 5 / 99)
@@ -76,19 +79,18 @@ class WidthsResult(Result):
         )
 
     def readable_tables(self) -> list[pd.DataFrame]:
-        faults = self.table().query("status != 'ok'")
-        rows = (
-            {
-                "group": row["group"],
-                "channels": row["channels"],
-                "width (ms)": milliseconds(row["width_ms"], self.bounds),
-                "quartiles": " to ".join(
-                    milliseconds(row[n], self.bounds) for n in ("q1_ms", "q3_ms")
-                ),
-                "centre (ms)": number(row["center_ms"], "z.0f"),
-                "not ok": ", ".join(f"{count} {status}" for status, count in counts.items()),
-            }
-            for row in self.summary().to_dict("records")
-            for counts in [faults.status[faults.group == row["group"]].value_counts()]
-        )
+        not_ok, rows = self.table().query("status != 'ok'"), []
+        for group in self.summary().to_dict("records"):
+            statuses = not_ok.status[not_ok.group == group["group"]].value_counts()
+            quartiles = [milliseconds(group[name], self.bounds) for name in ("q1_ms", "q3_ms")]
+            rows.append(
+                {
+                    "group": group["group"],
+                    "channels": group["channels"],
+                    "width (ms)": milliseconds(group["width_ms"], self.bounds),
+                    "quartiles": " to ".join(quartiles),
+                    "centre (ms)": number(group["center_ms"], "z.0f"),
+                    "not ok": ", ".join(f"{count} {status}" for status, count in statuses.items()),
+                }
+            )
         return [pd.DataFrame(rows)]

@@ -5,10 +5,12 @@ import warnings
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import soundfile
+from numpy.typing import NDArray
 
 from earspan.analyses.neural.options import StimulusOptions
 from earspan.errors import EarspanError, EarspanWarning
@@ -19,86 +21,129 @@ from earspan.options import function_of
 from earspan.results.storage import as_path, atomic, check_writable, write_table
 
 POOL_SECONDS = 7200
+HIGHEST_SAMPLE = 0.99
+
+
+class _Sequence(NamedTuple):
+    """One order of one duration. Lengths are in samples."""
+
+    length: int
+    """Of a segment, without its ramps."""
+    ramp: int
+    centres: Places
+    """Of the segments in the pool, by their numbers."""
+    order: NDArray[np.int64]
+    """The segments' numbers as they are played."""
+
+    def segments(self, pool: Pool) -> NDArray[Any]:
+        """[segment, sample], in order and with room for the ramps."""
+        return pool.read(self.centres[self.order], self.length + self.ramp)
 
 
 @function_of(StimulusOptions)
 def write_stimuli(options: StimulusOptions) -> Path:
     """Write a WAV file for each duration in each of two orders. Gives the path of `events.tsv`."""
-    lengths = options.durations_by_ms
-    stems = [f"segments_{ms:04d}ms_order{order}" for ms in lengths for order in (1, 2)]
-    files = [
-        as_path(options.out) / name for name in ["events.tsv", *(f"{stem}.wav" for stem in stems)]
+    folder = as_path(options.out)
+    events = folder / "events.tsv"
+    sounds = [
+        folder / f"segments_{ms:04d}ms_order{order}.wav"
+        for ms in options.durations_by_ms
+        for order in (1, 2)
     ]
-    earlier = set(as_path(options.out).glob("segments_[0-9]*ms_order[12].wav")) - set(files)
-    check_writable([*files, *earlier], overwrite=options.overwrite)
+    stale = set(folder.glob("segments_[0-9]*ms_order[12].wav")) - set(sounds)
+    check_writable([events, *sounds, *stale], overwrite=options.overwrite)
 
     corpus = load_corpus(options.audio, sample_rate=options.sample_rate)
-    rates = Counter(recording.sample_rate for recording in corpus.recordings)
-    rate = int(options.sample_rate or max(rates, key=rates.__getitem__, default=16_000))
-    ramp, rng, tables = round(options.crossfade * rate), np.random.default_rng(options.seed), []
-    pool = Pool(
-        corpus.recordings,
-        choose_pieces(corpus.recordings, POOL_SECONDS, options.seed),
-        sample_rate=rate,
-    )
-    with closing(pool):
-        notes, designs = corpus.left_out(pool.skipped), []
-        for duration in lengths.values():
-            length = round(duration * rate)
-            centres = _apart(pool, int(options.seconds / duration + 1e-9), length, ramp, rng, notes)
-            designs += [(length, centres, rng.permutation(len(centres))) for _ in range(2)]
-        peak = max(np.abs(pool.read(c, length + ramp)).max() for length, c, _ in designs[::2])
-        with atomic(*files) as (events, *drafts):
-            for draft, (length, centres, order) in zip(drafts, designs, strict=True):
-                segments = pool.read(centres[order], length + ramp) * min(0.99 / peak, 1)
-                # A silent segment closes the loop, so that the sequence fades in and options.out.
-                looped = join(np.concatenate([segments, 0 * segments[:1]])[None], ramp)[0]
-                sequence = looped[: len(order) * length + ramp - ramp // 2]
-                sequence[: ramp // 2] *= np.linspace(0, 1, ramp // 2)
-                encoded = io.BytesIO()  # libsndfile could not report a full disk
-                soundfile.write(encoded, sequence, rate, "PCM_24", format="WAV")
-                draft.write_bytes(encoded.getbuffer())
-                timing = {"onset": np.arange(len(order)) * length / rate, "duration": length / rate}
-                tables.append(
-                    pd.DataFrame(timing | {"stim_file": draft.name, "segment": order})
-                    .join(_sources(corpus, pool, centres[order] - length // 2))
-                    .assign(crossfade=ramp / rate)
-                )
-            write_table(pd.concat(tables), events, digits=10)
-    for stale in earlier:  # they are in no table now, so they must not be played
-        stale.unlink()
+    sample_rate = options.sample_rate or _commonest_sample_rate(corpus)
+    pieces = choose_pieces(corpus.recordings, POOL_SECONDS, options.seed)
+    with closing(Pool(corpus.recordings, pieces, sample_rate=sample_rate)) as pool:
+        notes = corpus.left_out(pool.skipped)
+        sequences = _draw_sequences(pool, options, notes)
+        peak = max(np.abs(first_order.segments(pool)).max() for first_order in sequences[::2])
+        gain = min(HIGHEST_SAMPLE / peak, 1)
+        with atomic(events, *sounds) as (events_draft, *drafts):
+            tables = []
+            for draft, sequence in zip(drafts, sequences, strict=True):
+                _write_sound(draft, _sound(sequence, pool, gain), sample_rate)
+                tables.append(_events(sequence, draft.name, corpus, pool))
+            write_table(pd.concat(tables), events_draft, digits=10)
+    for file in stale:  # they are in no table now, so they must not be played
+        file.unlink()
     for note in notes:
         warnings.warn(note, EarspanWarning, stacklevel=3)
-    return files[0]
+    return events
 
 
-def _apart(
+def _commonest_sample_rate(corpus: Corpus) -> int:
+    counts = Counter(recording.sample_rate for recording in corpus.recordings)
+    return int(max(counts, key=counts.__getitem__, default=16_000))
+
+
+def _draw_sequences(pool: Pool, options: StimulusOptions, notes: list[str]) -> list[_Sequence]:
+    """Two orders of the same segments for each duration, from short to long."""
+    rng, ramp = np.random.default_rng(options.seed), round(options.crossfade * pool.sample_rate)
+    sequences = []
+    for duration in options.durations_by_ms.values():
+        length, count = round(duration * pool.sample_rate), int(options.seconds / duration + 1e-9)
+        centres = _separate_centres(pool, count, length, ramp, rng, notes)
+        sequences += [_Sequence(length, ramp, centres, rng.permutation(count)) for _ in range(2)]
+    return sequences
+
+
+def _separate_centres(
     pool: Pool, count: int, length: int, ramp: int, rng: np.random.Generator, notes: list[str]
 ) -> Places:
-    """The centres of excerpts that share only their ramps, since shared sound would correlate."""
-    fits, spare = np.divmod((pool.lengths - ramp - 1).clip(min=0), length)
-    if fits.sum() < count:
+    """The centres of excerpts that share only their ramps, since shared sound would correlate.
+
+    Each piece of the pool is tiled with excerpts from a random start, and tiles are drawn.
+    """
+    tiles, spare = np.divmod((pool.lengths - ramp - 1).clip(min=0), length)
+    if tiles.sum() < count:
         problem = (
             f"Too little audio: a sequence needs {count} excerpts of "
-            f"{length / pool.sample_rate:.3g} s, and the recordings hold {fits.sum()}. Give "
+            f"{length / pool.sample_rate:.3g} s, and the recordings hold {tiles.sum()}. Give "
             "more or longer ones, or fewer seconds."
         )
         raise EarspanError(" ".join([problem, *notes]))
-    firsts = pool.starts + rng.integers(spare + 1) + (length + ramp) // 2
-    drawn = rng.choice(fits.sum(), count, replace=False)
-    piece = fits.cumsum().searchsorted(drawn, side="right")
-    return firsts[piece] + (drawn - (fits.cumsum() - fits)[piece]) * length
+    first_centres = pool.starts + rng.integers(spare + 1) + (length + ramp) // 2
+    drawn = rng.choice(tiles.sum(), count, replace=False)
+    piece = tiles.cumsum().searchsorted(drawn, side="right")
+    within_piece = drawn - (tiles.cumsum() - tiles)[piece]
+    return first_centres[piece] + within_piece * length
 
 
-def _sources(corpus: Corpus, pool: Pool, onsets: Places) -> pd.DataFrame:
-    rows = []
-    for onset, index in zip(
-        onsets, pool.starts.searchsorted(onsets, side="right") - 1, strict=True
-    ):
-        number, start, _ = pool.pieces[index]
-        seconds = (
-            start / corpus.recordings[number].sample_rate
-            + (onset - pool.starts[index]) / pool.sample_rate
-        )
-        rows.append((corpus.relative_path(number).as_posix(), seconds))
-    return pd.DataFrame(rows, columns=["source", "source_onset"])
+def _sound(sequence: _Sequence, pool: Pool, gain: float) -> NDArray[Any]:
+    segments, ramp = sequence.segments(pool) * gain, sequence.ramp
+    # A silent segment closes the loop, so that the sequence fades in and out.
+    looped = join(np.concatenate([segments, 0 * segments[:1]])[None], ramp)[0]
+    sound = looped[: len(segments) * sequence.length + ramp - ramp // 2]
+    sound[: ramp // 2] *= np.linspace(0, 1, ramp // 2)
+    return sound
+
+
+def _write_sound(file: Path, sound: NDArray[Any], sample_rate: int) -> None:
+    encoded = io.BytesIO()  # libsndfile could not report a full disk
+    soundfile.write(encoded, sound, sample_rate, "PCM_24", format="WAV")
+    file.write_bytes(encoded.getbuffer())
+
+
+def _events(sequence: _Sequence, file_name: str, corpus: Corpus, pool: Pool) -> pd.DataFrame:
+    """A row for each segment, with where it is played and where it came from."""
+    sources, source_onsets = [], []
+    for onset in sequence.centres[sequence.order] - sequence.length // 2:
+        index = pool.starts.searchsorted(onset, side="right") - 1
+        piece = pool.pieces[index]
+        piece_onset = piece.start / corpus.recordings[piece.recording].sample_rate
+        sources.append(corpus.relative_path(piece.recording).as_posix())
+        source_onsets.append(piece_onset + (onset - pool.starts[index]) / pool.sample_rate)
+    return pd.DataFrame(
+        {
+            "onset": np.arange(len(sequence.order)) * sequence.length / pool.sample_rate,
+            "duration": sequence.length / pool.sample_rate,
+            "stim_file": file_name,
+            "segment": sequence.order,
+            "source": sources,
+            "source_onset": source_onsets,
+            "crossfade": sequence.ramp / pool.sample_rate,
+        }
+    )

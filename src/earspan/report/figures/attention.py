@@ -1,5 +1,6 @@
 """Figures of an attention result."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ def plot_permutation(result: AttentionResult) -> Figure:
     figure, panels = _panels(result, "Lag (steps)", "Accuracy lost (points)")
     for head, axes in panels.items():
         rows = result.rows_of("influence", head)
-        for prefix, style in _SIDES.items():
+        for prefix, style in _REAL_AND_CONTROL.items():
             ends = rows[[f"{prefix}{name}" for name in ("permutation", "low", "high")]]
             with_interval(axes, rows.lag, 100 * ends, **style)
     return _with_legend(figure)
@@ -73,7 +74,7 @@ def plot_impurity(result: AttentionResult) -> Figure:
     figure, panels = _panels(result, "Lag (steps)", "Impurity removed (%)")
     for head, axes in panels.items():
         rows = result.rows_of("influence", head)
-        for prefix, style in _SIDES.items():
+        for prefix, style in _REAL_AND_CONTROL.items():
             axes.plot(rows.lag, 100 * rows[f"{prefix}impurity"], marker="o", ms=3.5, **style)
     return _with_legend(figure)
 
@@ -131,7 +132,8 @@ def plot_tree(result: AttentionResult, head: Head) -> Figure:
         return (node - 2**depth + 0.5) / 2**depth, -depth
 
     for row in result.rows_of("tree", head).to_dict("records"):
-        here, text, fill = place(row["node"]), row["question"].replace(", ", "\n", 1) + "?", "white"
+        here = place(row["node"])
+        text, fill = row["question"].replace(", ", "\n", 1) + "?", "white"
         if row["node"] > 1:
             line = np.transpose([place(row["node"] // 2), here])
             axes.plot(*line, color="0.6", lw=0.8)
@@ -146,7 +148,7 @@ def plot_tree(result: AttentionResult, head: Head) -> Figure:
     return figure
 
 
-_SIDES: dict[str, dict[str, Any]] = {
+_REAL_AND_CONTROL: dict[str, dict[str, Any]] = {
     "": {"color": "black", "label": "real"},
     "control_": {"color": COLOURS[1], "ls": "--", "label": "rows shuffled"},
 }
@@ -155,7 +157,7 @@ _SIDES: dict[str, dict[str, Any]] = {
 def _panels(result: AttentionResult, across: str, up: str) -> tuple[Figure, dict[Head, Axes]]:
     heads = result.studied
     columns = min(len(heads), 3)
-    rows = -(-len(heads) // columns)
+    rows = math.ceil(len(heads) / columns)
     figure = new_figure(0.7 + 2.5 * rows)
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, head in zip(grid.flat, heads, strict=False):

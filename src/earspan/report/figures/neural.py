@@ -22,11 +22,7 @@ def plot_fits(result: WidthsResult, rows: Sequence[int] | None = None) -> Figure
     """Data against fit for these rows of the table, or for four from short to long windows."""
     table = result.to_dataframe()
     if rows is None:
-        kept = table.loc[result.dataset.curve.values].sort_values("width_ms")
-        kept = kept[kept.status == "ok"] if (kept.status == "ok").any() else kept
-        rows = kept.index[
-            np.unique((np.array([0.1, 0.4, 0.7, 0.95]) * len(kept)).astype(int))
-        ].tolist()
+        rows = _spread_of_rows(table.loc[result.dataset.curve.values])
     durations = np.unique(result.dataset.duration)
     durations = durations[np.unique(np.linspace(0, len(durations) - 1, 7).round().astype(int))]
     figure = new_figure(0.9 + 1.35 * len(rows))
@@ -48,6 +44,14 @@ def plot_fits(result: WidthsResult, rows: Sequence[int] | None = None) -> Figure
     figure.supxlabel("Lag from segment onset (s)", size=9)
     figure.supylabel("Cross-context correlation", size=9)
     return figure
+
+
+def _spread_of_rows(table: pd.DataFrame) -> list[int]:
+    """Up to four rows from short to long windows, whose status is ok if any is."""
+    ok = table[table.status == "ok"]
+    by_width = (table if ok.empty else ok).sort_values("width_ms")
+    ranks = (np.array([0.1, 0.4, 0.7, 0.95]) * len(by_width)).astype(int)
+    return by_width.index[np.unique(ranks)].tolist()
 
 
 def draw_widths(runs: Mapping[str, pd.DataFrame], ends: tuple[float, float]) -> Figure:
