@@ -23,8 +23,8 @@ def ratio(tops: ArrayLike, bottoms: ArrayLike) -> Estimate:
     if count < 2:
         return Estimate(value, np.nan, np.nan)
     error = np.sqrt(np.square(tops - value * bottoms).sum() * count / (count - 1)) / bottoms.sum()
-    reach = float(stdtrit(count - 1, 0.975) * error)
-    return Estimate(value, value - reach, value + reach)
+    half_width = float(stdtrit(count - 1, 0.975) * error)
+    return Estimate(value, value - half_width, value + half_width)
 
 
 def mean_by(values: ArrayLike, utterances: NDArray[np.integer]) -> Estimate:

@@ -54,8 +54,8 @@ def evaluate(options: ScoringOptions) -> Scores:
                     for index, text in transcribe(runner, recordings, spoken.skipped, factor):
                         said, name = spoken.said[index], corpus.relative_path(index).as_posix()
                         row = {"model": loaded.name, "stretch": factor, "recording": name}
-                        for rate, (wrong, count) in errors(said, text, inventory).items():
-                            row |= {f"{rate}_errors": wrong, f"{rate}_tokens": count}
+                        for metric, (wrong, count) in errors(said, text, inventory).items():
+                            row |= {f"{metric}_errors": wrong, f"{metric}_tokens": count}
                         rows.append(row | {"said": said, "heard": text.strip()})
                         report(len(rows), len(sources) * len(factors) * len(recordings))
             notes += spoken.notes()

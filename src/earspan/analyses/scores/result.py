@@ -8,9 +8,9 @@ from earspan.errors import EarspanError, check_choice, check_number
 from earspan.results.result import Result, percent
 from earspan.stats.ratios import ratio
 
-RATES = {"wer": "word", "cer": "character", "per": "phone"}
+METRICS = {"wer": "word", "cer": "character", "per": "phone"}
 UTTERANCES = ["model", "stretch", "recording"]
-UTTERANCES += [f"{rate}_{part}" for rate in RATES for part in ("errors", "tokens")]
+UTTERANCES += [f"{metric}_{part}" for metric in METRICS for part in ("errors", "tokens")]
 UTTERANCES += ["said", "heard"]
 
 
@@ -25,9 +25,9 @@ class Scores(Result):
         rows = []
         for (model, stretch), heard in self.table().groupby(["model", "stretch"], sort=False):
             row: dict[str, Any] = {"model": model, "stretch": stretch, "utterances": len(heard)}
-            for rate in RATES:
-                estimate = ratio(heard[f"{rate}_errors"], heard[f"{rate}_tokens"]).clipped()
-                row |= dict(zip([rate, f"{rate}_low", f"{rate}_high"], estimate, strict=True))
+            for metric in METRICS:
+                estimate = ratio(heard[f"{metric}_errors"], heard[f"{metric}_tokens"]).clipped()
+                row |= dict(zip([metric, f"{metric}_low", f"{metric}_high"], estimate, strict=True))
             rows.append(row)
         return pd.DataFrame(rows)
 
@@ -39,24 +39,24 @@ class Scores(Result):
 
     def rates(self) -> list[str]:
         """Those of wer, cer and per that were measured."""
-        return [rate for rate in RATES if self.dataset[f"{rate}_tokens"].notnull().any()]
+        return [metric for metric in METRICS if self.dataset[f"{metric}_tokens"].notnull().any()]
 
     def nearest(self, target: float, rate: str | None = None) -> str:
         """The name of the model whose `rate` on natural speech is nearest to `target`."""
         rate = rate or self.rates()[0]
-        check_choice("rate", rate, RATES)
+        check_choice("rate", rate, METRICS)
         check_number("The error rate (a fraction: 0.1 is 10%)", target, 0, 1)
         if rate not in self.rates():
-            raise EarspanError(f"These models have no {RATES[rate]} error rate.")
+            raise EarspanError(f"These models have no {METRICS[rate]} error rate.")
         natural = self.to_dataframe().query("stretch == 1").set_index("model")
         return str((natural[rate] - target).abs().idxmin())
 
     def finding(self) -> str:
-        rate, natural = self.rates()[0], self.to_dataframe().query("stretch == 1")
-        best = natural.sort_values(rate).iloc[0]
+        metric, natural = self.rates()[0], self.to_dataframe().query("stretch == 1")
+        best = natural.sort_values(metric).iloc[0]
         lowest = "the lowest" if len(natural) > 1 else "a"
-        shown = percent(*best[[rate, f"{rate}_low", f"{rate}_high"]])
-        return f"{best.model} has {lowest} {RATES[rate]} error rate, in percent, of {shown}."
+        shown = percent(*best[[metric, f"{metric}_low", f"{metric}_high"]])
+        return f"{best.model} has {lowest} {METRICS[metric]} error rate, in percent, of {shown}."
 
     def describe(self) -> str:
         count = self.table().recording.nunique()
@@ -67,7 +67,7 @@ class Scores(Result):
     def readable_tables(self) -> list[pd.DataFrame]:
         table = self.to_dataframe()
         shown = {"model": table.model, "stretch": table.stretch.map("{:g}".format)}
-        for rate in self.rates():
-            ends = table[[rate, f"{rate}_low", f"{rate}_high"]].to_numpy()
-            shown[f"{RATES[rate]} error (%)"] = pd.Series([percent(*row) for row in ends])
+        for metric in self.rates():
+            ends = table[[metric, f"{metric}_low", f"{metric}_high"]].to_numpy()
+            shown[f"{METRICS[metric]} error (%)"] = pd.Series([percent(*row) for row in ends])
         return [pd.DataFrame(shown)]
