@@ -97,7 +97,7 @@ def test_moments_give_the_correlation_of_the_segment_aligned_matrices(design, du
         5, 1, (2, design.blocks(round_), len(design.kept))
     )
     band = Band(1, design.tick / RATE, 0, {}, np.arange(1))
-    lags = Lags(range(-10, duration // design.tick + 10), design.phases(duration, band))
+    lags = Lags.of(design, duration, band)._replace(frames=range(-10, duration // design.tick + 10))
     onsets = Onsets.of(layout, design.tick, band, lags.phases)
     rows = onsets.by_row(torch.tensor(response).flatten(0, 1)[..., None])
     moments = reduce(rows, onsets, lags, torch.tensor([15 * lags.phases]))

@@ -10,15 +10,15 @@ from torch import Tensor
 from earspan.stats.correlations import pearson
 
 HIGHEST = 0.9999  # keeps Fisher's z finite
-WIDEST_BOX = 4  # lags
 # Averaging over a box lowers a peak by a share of its height over the two boxes beside it: 1/12
 # for a parabola and 1/4 for a corner. Their mean is given back.
 SHARPENING = 1 / 6
 TOP_ERRORS, HILL_ERRORS = 3.5, 6  # standard errors below the maximum
 
 
-def box_width(phases: int) -> int:
-    return min(phases, WIDEST_BOX)
+def box_width(phases: int, lags_in_duration: float) -> int:
+    """In lags: a frame, but at most four, and two where four would blur a short segment's peak."""
+    return min(phases, 4 if lags_in_duration >= 24 else 2)
 
 
 def box_weights(offsets: Tensor, width: int) -> Tensor:

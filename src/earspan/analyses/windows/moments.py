@@ -26,14 +26,14 @@ class Lags(NamedTuple):
 
     frames: range
     phases: int
+    box: int
+    """How many neighbouring lags are read together."""
 
     @classmethod
     def of(cls, design: Design, duration: int, band: Band) -> "Lags":
-        return cls(design.lags(duration, band), design.phases(duration, band))
-
-    @property
-    def box(self) -> int:
-        return box_width(self.phases)
+        phases = design.phases(duration, band)
+        box = box_width(phases, duration * band.frames * phases / design.tick)
+        return cls(design.lags(duration, band), phases, box)
 
 
 class Powers(NamedTuple):
