@@ -100,6 +100,28 @@ def test_a_killed_run_resumes_and_two_processes_agree_with_one():
     pd.testing.assert_frame_equal(whole.to_dataframe(), killed.to_dataframe(), rtol=1e-4)
 
 
+def test_the_same_command_goes_on_from_an_early_result():
+    def segments(*more):
+        job = [*WINDOWS, "--precision", "0.02", "--no-progress", *more]
+        CliRunner().invoke(app, job, catch_exceptions=False)
+        return earspan.load_result(more[1]).dataset.segments.sum()
+
+    early = segments("--out", "run", "--max-seconds", "0")
+    with pytest.raises(EarspanError, match="differ: seed"):
+        segments("--out", "run", "--seed", "1")
+    assert early < segments("--out", "run") == segments("--out", "whole")
+    assert not Path("run/.earspan-checkpoint").exists()
+    with pytest.raises(EarspanError, match="already exists"):
+        segments("--out", "run")
+
+
+@pytest.mark.parametrize("command", ["windows", "attention", "context"])
+def test_options_are_checked_before_the_model_is_loaded(command):
+    arguments = [command, "missing.py:model", "noise.wav", "--out", "run", "--seed", "-1"]
+    with pytest.raises(EarspanError, match="seed must"):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
 def test_layers_lists_a_modules_layers():
     rows = [
         line.split() for line in run(*EARSPAN, "layers", "models.py:Network").stdout.split("\n")

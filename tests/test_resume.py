@@ -2,8 +2,9 @@
 
 import pandas as pd
 import pytest
-from known import boxcars, measure, position_code, white_noise
+from known import boxcar_window, boxcars, measure, median_window, position_code, white_noise
 
+import earspan
 from earspan import EarspanError
 from earspan.analyses.windows import engine
 
@@ -34,6 +35,23 @@ def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path, monkeypatch, sl
     found = measure(rest, checkpoint=tmp_path, **stop).to_dataframe()
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
     assert rest.calls < whole.calls
+
+
+def test_ctrl_c_leaves_a_result_from_the_rounds_that_were_done():
+    whole = Interrupted()
+    finished = measure(whole, segments=3000).dataset
+    with pytest.raises(earspan.Interrupted) as caught:
+        measure(Interrupted(whole.calls // 2), segments=3000)
+    early = caught.value.result
+    assert median_window(early) == pytest.approx(boxcar_window(0.2), rel=0.04)
+    assert (early.dataset.finished, finished.finished) == (0, 1)
+    assert early.dataset.segments.sum() < finished.segments.sum()
+
+
+def test_a_first_estimate_spans_the_durations():
+    first = measure(boxcars(), precision=0.1, durations=None, max_seconds=0)
+    assert first.dataset.duration.values.tolist() == [0.02, 0.16, 0.7, 2.48]
+    assert first.summary().median_ms.item() == pytest.approx(boxcar_window(0.2), rel=0.15)
 
 
 def test_a_run_out_of_time_says_so_and_can_be_finished(tmp_path):

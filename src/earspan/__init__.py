@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from earspan.errors import EarspanError, EarspanWarning
+from earspan.errors import EarspanError as EarspanError
+from earspan.errors import EarspanWarning as EarspanWarning
+from earspan.errors import Interrupted as Interrupted
 from earspan.registry import ANALYSES, load, name_of
 from earspan.version import __version__ as __version__
 
@@ -52,7 +54,7 @@ _PARTS = [
     "training.train:train",
 ]
 _PUBLIC = {name_of(part): part for part in _PARTS}
-__all__ = ["EarspanError", "EarspanWarning", *sorted(_PUBLIC)]
+__all__ = ["EarspanError", "EarspanWarning", "Interrupted", *sorted(_PUBLIC)]
 
 
 def __getattr__(name: str) -> Any:

@@ -18,6 +18,14 @@ class UnusableError(EarspanError):
     """One recording or layer cannot be used, and the rest can. The message is a short reason."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during `measure_windows`. Its `result` holds what had been measured by then."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__()
+        self.result = result
+
+
 class EarspanWarning(UserWarning):
     """Something to know before relying on a result. The result's notes hold it too."""
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import earspan
@@ -10,6 +11,7 @@ from earspan.analyses.windows.options import WindowsOptions
 from earspan.cli import arguments
 from earspan.cli.output import check_folder, deliver, first_process
 from earspan.inputs.corpus.word_selection import WordSelection
+from earspan.results.storage import as_path
 
 UNFINISHED = ".earspan-checkpoint"
 
@@ -27,22 +29,42 @@ def windows(
         given["words"] = WordSelection(given.get("words", "frequent"), **thresholds)
     unloaded: Any = model
     seed = WindowsOptions(unloaded, **given).seed  # which also checks them, before the model loads
-    if first_process():
-        check_folder("windows", out, overwrite=overwrite)
-    loaded = earspan.load_model(model, untrained=untrained, seed=seed)
     own_folder = "checkpoint" not in given
     given.setdefault("checkpoint", out / UNFINISHED)
+    replace = overwrite or _holds_early_result(out, given["checkpoint"])
+    if first_process():
+        check_folder("windows", out, overwrite=replace)
+    loaded = earspan.load_model(model, untrained=untrained, seed=seed)
 
     from earspan.analyses.windows.unfinished import FILE_NAME, StaleRunError
 
+    def measure() -> earspan.WindowsResult:
+        try:
+            return earspan.measure_windows(loaded, distributed=True, **given)
+        except earspan.Interrupted as stopped:
+            deliver(stopped.result, out, overwrite=replace)
+            raise
+
     try:
-        result = earspan.measure_windows(loaded, distributed=True, **given)
+        result = measure()
     except StaleRunError:
         if not (overwrite and own_folder) or "WORLD_SIZE" in os.environ:
             raise
         (out / UNFINISHED / FILE_NAME).unlink()
-        result = earspan.measure_windows(loaded, **given)
-    if first_process():
-        deliver(result, out, overwrite=overwrite)
-        if own_folder:
-            shutil.rmtree(out / UNFINISHED)
+        result = measure()
+    if not first_process():
+        return
+    deliver(result, out, overwrite=replace)
+    if not result.dataset.attrs["finished"]:
+        print("The run is not finished. The same command goes on from here.")
+    elif own_folder:
+        shutil.rmtree(out / UNFINISHED)
+
+
+def _holds_early_result(out: Path, unfinished: Path) -> bool:
+    """Whether the result in `out` is an early one of a run that can go on, and so be replaced."""
+    from earspan.analyses.windows.unfinished import FILE_NAME
+    from earspan.results.result import stored_attributes
+
+    can_go_on = (as_path(unfinished) / FILE_NAME).is_file()
+    return can_go_on and stored_attributes(out).get("finished") == 0

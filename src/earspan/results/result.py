@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 SIGNIFICANT = 0.05  # the adjusted p under which a finding claims a difference
+COMPRESSED_FROM = 10_000  # values in an array
 LIBRARIES = ("torch", "transformers", "numpy", "scipy", "soundfile", "soxr", "xarray", "jiwer")
 
 
@@ -85,9 +86,8 @@ class Result(ABC):
         """What `save` writes, once it is sure that it may."""
         names = ["result.nc", cls.rows_file, *(f"{name}.csv" for name in cls.more_tables)]
         files = [as_path(folder) / name for name in names]
-        with suppress(OSError, ValueError), xr.open_dataset(files[0], engine="h5netcdf") as held:
-            if (kind := held.attrs.get("kind", cls.kind)) != cls.kind:
-                raise EarspanError(f"{folder} holds a {kind} result. Choose another folder.")
+        if (kind := stored_attributes(folder).get("kind", cls.kind)) != cls.kind:
+            raise EarspanError(f"{folder} holds a {kind} result. Choose another folder.")
         check_writable(files, overwrite=overwrite)
         return files
 
@@ -120,9 +120,15 @@ class Result(ABC):
 
     def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
         """Write `result.nc` and the tables, whole or not at all."""
+        large = [
+            name
+            for name, array in self.dataset.items()
+            if array.dtype.kind in "fiub" and array.size > COMPRESSED_FROM
+        ]
+        packing = {name: {"zlib": True, "complevel": 1, "shuffle": True} for name in large}
         with atomic(*self.check_folder(folder, overwrite=overwrite)) as (data, *drafts):
             # In memory first, because HDF5 can take the process down when a disk fills under it.
-            data.write_bytes(self.dataset.to_netcdf(engine="h5netcdf"))
+            data.write_bytes(self.dataset.to_netcdf(engine="h5netcdf", encoding=packing))
             for method, draft in zip(["to_dataframe", *self.more_tables], drafts, strict=True):
                 write_table(getattr(self, method)(), draft)
 
@@ -141,6 +147,14 @@ class Result(ABC):
         notes = [f"<p><i>{escape(note)}</i></p>" for note in self.notes]
         opening = f"<p><b>{escape(self.finding())}</b></p><p>{escape(self.describe())}</p>"
         return "".join([opening, *tables, *notes])
+
+
+def stored_attributes(folder: StrPath) -> dict[Any, Any]:
+    """Those of the result in this folder, or none if it holds no result that opens."""
+    file = as_path(folder) / "result.nc"
+    with suppress(OSError, ValueError), xr.open_dataset(file, engine="h5netcdf") as held:
+        return dict(held.attrs)
+    return {}
 
 
 def _rows(dimension: str) -> str:

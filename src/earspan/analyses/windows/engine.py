@@ -4,14 +4,15 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from torch import Tensor
 
 from earspan.analyses.windows.design import Round
 from earspan.analyses.windows.experiment import Experiment
-from earspan.analyses.windows.schedule import Schedule, first_stage, next_stage
+from earspan.analyses.windows.schedule import Schedule, essential_rounds, first_stage, next_stage
 from earspan.analyses.windows.stimuli import Layout
-from earspan.analyses.windows.totals import Totals
+from earspan.analyses.windows.totals import Reduced, Totals
 from earspan.analyses.windows.unfinished import UnfinishedRun, differences, identity
 from earspan.errors import EarspanError
 from earspan.inputs.audio.recordings import Samples
@@ -19,7 +20,6 @@ from earspan.runtime.processes import Processes
 from earspan.stats.windows import Peaks
 
 WORK_PER_SAVE = 50  # saving takes at most one part in this many of a run's time
-FEWEST_DURATIONS = 4  # that are run however little time there is
 
 
 class Engine:
@@ -34,6 +34,8 @@ class Engine:
         self.unfinished, self.report = unfinished, report
         self.totals = [Totals(experiment) for _ in experiment.options.factors]
         self.schedule = Schedule()
+        self._whole = False
+        """Whether the totals are those of the rounds done, as they are but for moments."""
         self._next_save = 0.0
         self._block_seconds = 0.0
         """How long the last round took for each of its blocks."""
@@ -41,6 +43,7 @@ class Engine:
     def run(self, deadline: float) -> list[Peaks]:
         """Run until the plan is met, or another round would pass `deadline` on `time.monotonic`."""
         self._start()
+        self._whole = True
         while True:
             in_time = self._run_stage(deadline)
             self.processes.add_up(self._sums().values())
@@ -54,6 +57,21 @@ class Engine:
                 return peaks
             self._leave_totals_to_first()
 
+    def salvage(self) -> list[Peaks] | None:
+        """After Ctrl-C: save the rounds that are done, and give their peaks if there are enough."""
+        if not self._whole or self.processes.count > 1:
+            return None
+        self._save()
+        enough = len(self.totals[0].segments()) >= 2
+        return [totals.read_peaks() for totals in self.totals] if enough else None
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Around steps that leave the totals unusable if they are interrupted."""
+        whole, self._whole = self._whole, False
+        yield
+        self._whole = whole
+
     def _start(self) -> None:
         """Go on from the unfinished run, or plan the pilot."""
         if self.processes.count > 1:
@@ -63,6 +81,7 @@ class Engine:
         saved = self.processes.first(self.unfinished.schedule() if self.unfinished else None)
         if saved is None:
             self._extend(*first_stage(self.experiment))
+            self.schedule.essential = essential_rounds(self.schedule.rounds)
             return
         self.schedule = saved
         self._make_room()
@@ -72,10 +91,11 @@ class Engine:
             self._lags()[name].copy_(best)
 
     def _extend(self, rounds: list[Round], later_blocks: float) -> None:
-        self.schedule.rounds += self.processes.first(rounds)
-        planned = sum(map(self.experiment.design.blocks, self.schedule.rounds))
-        self.schedule.expected = planned + later_blocks
-        self._make_room()
+        with self._changing():
+            self.schedule.rounds += self.processes.first(rounds)
+            planned = sum(map(self.experiment.design.blocks, self.schedule.rounds))
+            self.schedule.expected = planned + later_blocks
+            self._make_room()
 
     def _make_room(self) -> None:
         for totals in self.totals:
@@ -90,7 +110,10 @@ class Engine:
         self.report(blocks_done, schedule.expected)
         while step := schedule.rounds[schedule.done : schedule.done + processes.count]:
             began, blocks = time.monotonic(), max(map(design.blocks, step))
-            late = began + blocks * self._block_seconds > deadline and self._has_enough()
+            late = (
+                began + blocks * self._block_seconds > deadline
+                and schedule.done >= schedule.essential
+            )
             late, due = processes.first((late, began > self._next_save))
             if due or late:
                 processes.add_up(self._sums().values())
@@ -98,28 +121,23 @@ class Engine:
                 self._leave_totals_to_first()
             if late:
                 return False
-            if processes.rank < len(step):
-                self._run_round(stimuli)
-            schedule.done += len(step)
+            reduced = self._run_round(stimuli) if processes.rank < len(step) else []
+            with self._changing():
+                for totals, each in zip(self.totals, reduced, strict=False):
+                    totals.add(each)
+                schedule.done += len(step)
             self._block_seconds = (time.monotonic() - began) / blocks
             blocks_done += sum(map(design.blocks, step))
             self.report(blocks_done, schedule.expected)
         return True
 
-    def _run_round(self, stimuli: Iterator[tuple[Samples, Layout]]) -> None:
+    def _run_round(self, stimuli: Iterator[tuple[Samples, Layout]]) -> list[Reduced]:
+        reduced = []
         for totals in self.totals:
             blocks, layout = next(stimuli)
             responses = self.experiment.runner.respond(blocks, self.experiment.design.kept).bands
-            totals.add(totals.reduce(responses, layout))
-
-    def _has_enough(self) -> bool:
-        """Whether the first few durations have had all of their first rounds."""
-        schedule = self.schedule
-        begun = {each.duration for each in schedule.rounds[: schedule.done]}
-        coming = schedule.rounds[schedule.done]
-        if len(begun) < min(FEWEST_DURATIONS, len(schedule.durations)):
-            return False
-        return len(begun) > FEWEST_DURATIONS or coming.number == 0 or self.experiment.design.slots
+            reduced.append(totals.reduce(responses, layout))
+        return reduced
 
     def _stimuli(self, rounds: list[Round]) -> Iterator[tuple[Samples, Layout]]:
         """Each round's blocks at each stretch factor, built while the model runs those before."""

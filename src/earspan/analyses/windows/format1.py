@@ -16,11 +16,12 @@ def migrated(header: dict[str, Any]) -> dict[str, Any]:
     tick = design["tick"]
     durations = [ticks * tick for ticks in identity["durations"]]
     rounds = [[ticks * tick, earlier, segments] for ticks, earlier, segments in schedule["rounds"]]
+    progress = {"done": schedule["done"], "expected": schedule["expected"]}
     return {
         "format": 1,
         "identity": identity | {"design": design, "durations": durations},
         "decided": {"whole_frames": True, "trimmed_layers": []},
-        "schedule": {"rounds": rounds, "done": schedule["done"], "expected": schedule["expected"]},
+        "schedule": {"rounds": rounds, "essential": schedule["pilot"]} | progress,
         "in_pilot": schedule["done"] < schedule["pilot"],
     }
 

@@ -12,7 +12,7 @@ from earspan.analyses.windows.record import build_result
 from earspan.analyses.windows.result import WindowsResult
 from earspan.analyses.windows.sources import Source
 from earspan.analyses.windows.unfinished import UnfinishedRun, decided_in
-from earspan.errors import as_tuple
+from earspan.errors import Interrupted, as_tuple
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.models.layers import survey
 from earspan.models.model import Stopwatch, check_model
@@ -56,5 +56,11 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
             experiment = replace(experiment, trimmed_layers=trimmed)
             unfinished = UnfinishedRun(folder, experiment) if folder else None
             engine = Engine(experiment, processes, unfinished, report)
-            result = build_result(engine, engine.run(deadline), corpus.name, began)
+            try:
+                peaks = engine.run(deadline)
+            except KeyboardInterrupt:
+                if (so_far := engine.salvage()) is None:
+                    raise
+                raise Interrupted(build_result(engine, so_far, corpus.name, began)) from None
+            result = build_result(engine, peaks, corpus.name, began)
     return result.announced() if first else result

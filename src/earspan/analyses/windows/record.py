@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from earspan.analyses.windows import plan
 from earspan.analyses.windows.dataset import TRIMMED, peak_variables, with_reach, with_windows
@@ -16,6 +17,7 @@ from earspan.analyses.windows.wording import CARRYING
 from earspan.stats.windows import Peaks
 
 ENOUGH_SECONDS, MOST_REUSE = 300, 10
+CURVE_STEPS = 256  # from 0 to 1. A power of two leaves most of a float's bits at zero
 
 
 def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -> WindowsResult:
@@ -47,6 +49,9 @@ def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -
     notes += _outlier_notes(dataset, list(layers))
     dataset.attrs = WindowsResult.header(notes) | _facts(engine) | {"audio": audio}
     dataset = with_reach(with_windows(dataset, options.threshold))
+    if not options.as_published:
+        for index in range(len(layers)):
+            _round_in_place(dataset[f"correlation_{index}"].values)
     return WindowsResult(dataset.assign_attrs(wall_seconds=time.monotonic() - began))
 
 
@@ -79,6 +84,13 @@ def _add_curves(dataset: xr.Dataset, engine: Engine, longest: int) -> None:
         )
     for index, totals in enumerate(engine.totals):
         totals.empty_into({name: each[index] for name, each in curves.items()})
+
+
+def _round_in_place(curves: NDArray[np.float32]) -> None:
+    """Digits far under the noise would be most of the file. No column is read from the curves."""
+    curves *= CURVE_STEPS
+    curves.round(out=curves)
+    curves /= CURVE_STEPS
 
 
 def _facts(engine: Engine) -> dict[str, Any]:
@@ -117,8 +129,8 @@ def _run_notes(engine: Engine, peaks: list[Peaks], reuse: float) -> list[str]:
         )
     if not engine.schedule.finished:
         notes.append(
-            f"The time ran out at {len(peaks[0].segments)} durations, with as few as "
-            f"{peaks[0].segments.min()} segments at one."
+            f"The time ran out, or the run was stopped, at {len(peaks[0].segments)} durations with "
+            f"as few as {peaks[0].segments.min()} segments at one."
         )
     if precision:
         layers = experiment.runner.framing.columns

@@ -11,6 +11,8 @@ from earspan.analyses.windows.design import SLOT_BLOCKS, Round
 from earspan.analyses.windows.experiment import Experiment
 from earspan.stats.windows import Peaks, Windows, estimate_windows
 
+FEWEST_DURATIONS = 4  # from which a first estimate is made
+
 logger = logging.getLogger(__name__)
 
 
@@ -20,6 +22,8 @@ class Schedule:
 
     rounds: list[Round] = field(default_factory=list)
     done: int = 0
+    essential: int = 0
+    """How many are run however little time there is."""
     expected: float = 0
     """Blocks that the whole run is expected to take."""
 
@@ -53,6 +57,12 @@ def first_stage(experiment: Experiment) -> tuple[list[Round], float]:
     first = want if want < 4 * plan.PILOT_SEGMENTS else plan.PILOT_SEGMENTS
     later = sum((want - first) / experiment.design.per_block(each) for each in durations)
     return _pilot(experiment, plan.spread_first(durations), first), later
+
+
+def essential_rounds(pilot: list[Round]) -> int:
+    """How many of the pilot's rounds it takes to finish the first few durations."""
+    first = list(dict.fromkeys(each.duration for each in pilot))[:FEWEST_DURATIONS]
+    return sum(each.duration in first for each in pilot)
 
 
 def next_stage(
