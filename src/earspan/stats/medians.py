@@ -21,6 +21,7 @@ from earspan.stats.ratios import Estimate
 from earspan.stats.windows import METHOD_ERROR, Windows
 
 DRAWS = 501
+REACH_ERROR = 0.12  # in frames: the deviation, over many shapes, that reading between them leaves
 Units = slice | NDArray[np.intp]
 
 
@@ -124,12 +125,12 @@ def reach_median(
     """The median of these units' `reach`, given each one's standard `error`. No plateau is inf.
 
     Reach has no groups of its own, so units are taken to share its noise as they share their
-    windows'. Between frames a curve is only known to rise, which adds half a frame at 95%.
+    windows'.
     """
     moved = reach + np.nan_to_num(error, posinf=0) * _unit_noise(windows, units)
     bounds = (-np.inf, float(windows.durations[-1]))
     draws = _medians(moved.clip(*bounds))
-    return Median(median(reach), draws, _freedom([windows], units), frame / 2 / 1.96, bounds)
+    return Median(median(reach), draws, _freedom([windows], units), REACH_ERROR * frame, bounds)
 
 
 def holm(p: Array) -> Array:

@@ -64,10 +64,11 @@ def peak_lag(curves: Tensor, segments: Tensor) -> Tensor:
     """
     top, at = curves.max(0)
     z, error = top.clamp(-HIGHEST, HIGHEST).atanh(), segments.to(top).rsqrt()
-    in_valley = curves < (z - HILL_ERRORS * error).tanh()
+    # However noisy a curve is, the many lags at which it is about zero must not count.
+    in_valley = curves < torch.maximum((z - HILL_ERRORS * error).tanh(), top / 4)
     hills = in_valley.cumsum(0, dtype=torch.int32)
     # Lags count by their height, which keeps the centre near the tip of a lopsided peak.
-    floor = torch.minimum((z - TOP_ERRORS * error).tanh(), top - 1e-6)
+    floor = (z - TOP_ERRORS * error).tanh().clamp(top / 2, top - 1e-6)
     weights = (curves - floor).clamp_(min=0)
     weights *= hills == hills.gather(0, at[None])
     lags = torch.arange(len(curves), dtype=torch.float32)

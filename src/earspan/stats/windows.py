@@ -14,6 +14,8 @@ FEWEST_EVENTS = 8
 # The standard deviation, over windows of many shapes, of the relative error that reading the peak
 # and interpolating leave. No number of units or segments takes it away.
 METHOD_ERROR = 0.007
+# The jackknife holds the lag fixed. Where a few events decide the lag, errors are this much larger.
+LAG_CHOICE = 0.3
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,10 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool, curved: bo
     Durations must have been measured independently.
     """
     durations = peaks.durations
-    variance = np.square(peaks.deviation, dtype=float).sum(0)
-    curves, weights = _curves_and_weights(peaks, variance, threshold, pooled, curved)
+    heaviness = (1 - 3 * peaks.events / peaks.segments[:, None]).clip(0, 1)  # 0 if Gaussian
+    deviation = peaks.deviation * (1 + LAG_CHOICE * heaviness).astype(np.float32)
+    variance = np.square(deviation, dtype=float).sum(0)
+    curves, weights = _curves_and_weights(peaks, threshold, pooled, curved)
     window = crossing(durations, curves, threshold, curved=curved)
 
     leverage = weights * (1 - curves**2).clip(min=0)  # from a peak's z to r at the crossing
@@ -99,7 +103,7 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool, curved: bo
     window = np.where(status == "ok", window, np.nan)
     with np.errstate(divide="ignore"):
         below, above = np.log(window / low), np.log(high / window)
-    influence = peaks.deviation * (leverage / curve_error).astype(np.float32)
+    influence = deviation * (leverage / curve_error).astype(np.float32)
     return Windows(
         durations,
         window,
@@ -114,11 +118,12 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool, curved: bo
 
 
 def _curves_and_weights(
-    peaks: Peaks, variance: Array, threshold: float, pooled: bool, curved: bool
+    peaks: Peaks, threshold: float, pooled: bool, curved: bool
 ) -> tuple[Array, Array]:
     """The peaks after any pooling, and how much each raw peak counts at their crossing."""
     durations, chosen = peaks.durations, np.zeros(peaks.peak.shape[1])
     if pooled:
+        variance = np.square(peaks.deviation, dtype=float).sum(0)
         chosen = bandwidths(durations, peaks.segments, peaks.peak, variance, threshold)
     groups = [(chosen == each, smoother(durations, peaks.segments, each)) for each in set(chosen)]
     curves = np.empty(peaks.peak.shape)

@@ -74,7 +74,7 @@ def next_stage(
     cost = 1 / np.array([design.per_block(each) for each in durations])
     if options.target is None:
         want = np.maximum(have, options.segments or 0)
-        more = want - have
+        more = np.minimum(want - have, 3 * have)  # each stage finds better lags for the next
     else:
         estimates = estimates_of(experiment, peaks)
         added = plan.refinements(durations, experiment.durations, [*estimates.values()], layers)
