@@ -80,7 +80,7 @@ def test_a_median_out_of_range_differs_by_at_least_so_much():
     (test,) = comparison.summary().itertuples()
     assert (test.difference, test.high, test.p < 1e-6) == (np.inf, np.inf, True)
     assert test.low == pytest.approx(400 - boxcar_window(0.2), abs=12)
-    assert "at least +2" in comparison.finding()
+    assert re.search(r"difference of \+2\d\d.\d ms or more", comparison.finding())
 
 
 def test_a_series_is_ordered_by_step_in_one_table(tmp_path):

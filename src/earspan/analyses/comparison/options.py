@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from earspan.analyses.windows.options import THRESHOLD
 from earspan.options import (
@@ -16,9 +16,6 @@ from earspan.options import (
     argument,
     option,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

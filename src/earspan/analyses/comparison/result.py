@@ -147,7 +147,7 @@ class Comparison(Result):
         )
 
     def readable_tables(self) -> list[pd.DataFrame]:
-        """For each measure: the medians, and then each run's tests against the first."""
+        """For each measure: the medians, and each run's tests against the first, or a series'."""
         tables, summary = [], self.summary()
         for _, rows in self.medians().groupby("stretch", sort=False):
             measure, stretch = rows.measure.iloc[0], rows.stretch.iloc[0]
@@ -160,13 +160,13 @@ class Comparison(Result):
                 "-"
             )
             if self.is_series:
-                wide.index, title = wide.index.map("{:g}".format), f"{title}, by step"
+                wide.index, title = wide.index.map("{:.15g}".format), f"{title}, by step"
             tables.append(wide.rename_axis(index=title, columns=None).reset_index())
 
             tests = summary[summary.stretch == stretch]
-            tests = tests[tests["first"] == tests.groupby("layer")["first"].transform("first")]
-            if self.is_series:
-                tests = tests.groupby("layer", sort=False).tail(1)
+            if not self.is_series:
+                reference = tests.groupby("layer")["first"].transform(lambda runs: runs.iloc[0])
+                tests = tests[tests["first"] == reference]
             if len(tests):
                 tables.append(
                     _readable_tests(
@@ -201,6 +201,6 @@ def _difference(test: pd.Series, unit: str = "") -> str:
     digits = "+z.1f" if test["measure"] == "window_ms" else "+z.2f"
     value, low, high = test["difference"], test["low"], test["high"]
     if np.isinf(value):
-        side, end = ("at least", low) if value > 0 else ("at most", high)
-        return f"{side} {number(end, digits)}{unit}"
+        side, end = ("more", low) if value > 0 else ("less", high)
+        return f"{number(end, digits)}{unit} or {side}"
     return with_interval(value, low, high, form=lambda each: number(each, digits), unit=unit)

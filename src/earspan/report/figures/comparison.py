@@ -48,6 +48,8 @@ def plot_series(comparison: Comparison) -> Figure:
             axes.plot(own.step, own["median"], "o-", ms=3, lw=1.2, color=shade, label=label)
             axes.fill_between(own.step, ends.low, ends.high, color=shade, alpha=0.25, lw=0)
         axes.set_ylabel(f"Median adaptation at {stretch:g}")
+    if not np.isfinite(medians[medians.stretch == 1]["median"]).any():
+        grid[0].set_ylim(comparison.bounds)
     grid[0].set(yscale="log", ylabel="Median window (ms)")
     plain_log_ticks(grid[0].yaxis, (1, 1.5, 2, 3, 5, 7))
     grid[-1].set_xlabel("Step")
