@@ -145,13 +145,21 @@ def _outlier_notes(dataset: xr.Dataset, layers: list[str]) -> list[str]:
     shares = zip(
         layers, natural.outlier_frames.values, natural.outlier_variance.values, strict=True
     )
-    carried = [
-        f"{name} ({frames:.1%} of the frames carry {variance:.0%})"
+    carried = {
+        name: f"{name} ({frames:.1%} of the frames carry {variance:.0%})"
         for name, frames, variance in shares
         if variance >= CARRYING
-    ]
+    }
     note = (
-        f"A few frames carry most of the variance in {', '.join(carried)}. The intervals allow for "
-        "that, and the summary also has the median window without those frames."
+        f"A few frames carry most of the variance in {', '.join(carried.values())}. The intervals "
+        "allow for that."
     )
+    trimmed = set(dataset.coords.get(f"{TRIMMED}layer", xr.DataArray([])).values.tolist())
+    if trimmed & set(carried):
+        note += " The summary also has the median window without those frames."
+    if missed := [name for name in carried if name not in trimmed]:
+        note += (
+            f" In {', '.join(missed)} they are too rare to have shown before the run, so there is "
+            "no median without them. Look for a few loud or odd recordings."
+        )
     return [note] if carried else []
