@@ -13,7 +13,7 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
-from known import RATE, boxcar_window, boxcars, measure, median_window, white_noise
+from known import RATE, boxcar_window, boxcars, measure, median_window, position_code, white_noise
 from praatio import textgrid
 
 import earspan
@@ -223,9 +223,9 @@ def test_each_word_is_at_the_centre_of_one_segment(slots, excerpt):
     clock = find_recordings(np.arange(500_000.0), RATE)[0]  # each sample tells its own time
     pool = Pool(clock, choose_pieces(clock, 1e9, 0), sample_rate=RATE, normalize=False)
     words = pool.locate([(0, 10 + 0.5 * index) for index in range(144)], 3000)
-    design = Design(RATE, 20, 16_000, 20, 51, slots, excerpt, coarsest_hop=20)
+    design = Design(RATE, 20, 16_000, 20, 51, slots, excerpt, 20, most_segments=len(words))
     heard = []
-    for round_ in design.rounds(140, 0, 1000, limit=len(words)):
+    for round_ in design.rounds(140, 0, 1000):
         blocks, layout = Stimuli(design, pool, 0, words).build(round_)
         first = blocks[:, design.kept.start * 20 : design.kept.stop * 20].reshape(2, -1)[0]
         heard += list(first[layout.onsets[0] + 70])
@@ -240,6 +240,14 @@ def test_word_centred_windows_stop_when_the_words_run_out(spoken, context):
     result = measure(boxcars(units=64), spoken, words="infrequent", precision=0.01, context=context)
     assert result.dataset.segments.max() == result.dataset.word_tokens == 300
     assert median_window(result) == pytest.approx(boxcar_window(0.2), rel=0.04)
+
+
+@pytest.mark.parametrize("context", ["random", "natural"])
+def test_few_words_are_not_spread_over_too_many_phases(spoken, context):
+    coarse = boxcars(0.25, hop=80, units=64)
+    options = {"words": "infrequent", "precision": 0.1, "durations": None, "context": context}
+    result = measure(lambda x: position_code(coarse(x)), spoken, **options)
+    assert result.summary().median_ms.item() == pytest.approx(boxcar_window(0.25), rel=0.05)
 
 
 def test_a_download_is_checked_and_appears_whole(tmp_path, monkeypatch):

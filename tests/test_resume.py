@@ -48,6 +48,16 @@ def test_ctrl_c_leaves_a_result_from_the_rounds_that_were_done():
     assert early.dataset.segments.sum() < finished.segments.sum()
 
 
+def test_ctrl_c_between_two_stages_does_not_finish_a_run(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(engine, "next_stage", interrupt)
+    with pytest.raises(earspan.Interrupted) as caught:
+        measure(boxcars(), precision=0.02)
+    assert caught.value.result.dataset.finished == 0
+
+
 def test_a_first_estimate_spans_the_durations():
     first = measure(boxcars(), precision=0.1, durations=None, max_seconds=0)
     assert first.dataset.duration.values.tolist() == [0.02, 0.16, 0.7, 2.48]

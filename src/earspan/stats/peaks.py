@@ -13,7 +13,7 @@ HIGHEST = 0.9999  # keeps Fisher's z finite
 # Averaging over a box lowers a peak by a share of its height over the two boxes beside it: 1/12
 # for a parabola and 1/4 for a corner. Their mean is given back.
 SHARPENING = 1 / 6
-TOP_ERRORS, HILL_ERRORS = 3.5, 6  # standard errors below the maximum
+TOP_ERRORS, HILL_ERRORS = 3, 6  # standard errors below the maximum
 
 
 def box_width(phases: int, lags_in_duration: float) -> int:
@@ -46,7 +46,9 @@ def sharpened(correlations: Tensor) -> Tensor:
     own, *beside = correlations
     if not beside:
         return own
-    height = own - (beside[0] + beside[1]) / 2
+    # A box that no segment has fallen in yet has a correlation of exactly 0, and says nothing.
+    before, after = (torch.where(each == 0, own, each) for each in beside)
+    height = own - (before + after) / 2
     return (own + SHARPENING * height).clamp(-1, 1)
 
 

@@ -2,6 +2,8 @@
 
 Durations are in samples. A segment meets the frames at the same phase in both orders, but
 different segments meet them at different phases, so that some frame falls on every unit's peak.
+A shift delays a whole free round, or one run of a block's slots, to bring it to another phase.
+Rounds are planned in cycles, after each of which every phase has `FEWEST_AT_A_PHASE` more segments.
 """
 
 import math
@@ -10,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from earspan.runtime.bands import FINEST_HOP, Band
 
@@ -20,7 +23,8 @@ ROUNDING = 0.025  # by which a duration may move to be whole frames
 SLOT_BLOCKS = 12  # with fewer, a segment too often meets the same neighbours twice
 MOST_SCORED = 2_500  # in one round of slots; more would cost time and add nothing
 FREE_ROUND_SECONDS = 92
-FEWEST_FREE, FEWEST_ROWS = 32, 8  # segments in a free round, and at each of its phases
+FEWEST_AT_A_PHASE = 32  # with fewer, the greatest of the many lags' noise passes for a peak
+LONGEST_CYCLE = 64  # rounds
 JOIN_SECONDS = 1  # natural context extends at least this far on either side of a segment
 
 
@@ -32,8 +36,8 @@ class Round(NamedTuple):
     """Segments scored at this duration before it. That seeds this round."""
     segments: int
     """How many it scores."""
-    number: int = 0
-    """Its turn among the rounds at its duration, which decides the phases of its segments."""
+    turn: int = 0
+    """Its place among the rounds at its duration, which decides the phases of its segments."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class Design:
     """For natural context: the ticks of unbroken speech that the first order aims at."""
     coarsest_hop: float | None = None
     """In samples. Without it, all segments are whole ticks and begin on one."""
+    most_segments: int | None = None
+    """At one duration, if the supply is limited, as that of words is."""
 
     @property
     def ticks(self) -> int:
@@ -71,6 +77,8 @@ class Design:
         step = max(FINEST_HOP * self.sample_rate, duration / LAGS_IN_A_DURATION)
         halvings = max(math.ceil(math.log2(self.coarsest_hop / step) - 1e-9), 0)
         phases = min(2**halvings, MOST_PHASES)
+        while phases > 1 and phases * FEWEST_AT_A_PHASE > (self.most_segments or math.inf):
+            phases //= 2
         if band is None:
             return phases
         return max(round(phases * self.tick / band.frames / self.coarsest_hop), 1)
@@ -82,7 +90,7 @@ class Design:
     def shifts(self, duration: int) -> list[int]:
         """The delays, in samples, that bring segments to the phases that they would not meet."""
         phases = self.phases(duration)
-        count = phases // math.gcd(phases, self.columns(duration))
+        count = phases if self.slots else phases // math.gcd(phases, self.columns(duration))
         return [round(index * (self.coarsest_hop or 0) / phases) for index in range(count)]
 
     def lags(self, duration: int, band: Band) -> range:
@@ -119,6 +127,21 @@ class Design:
             stride += 1
         return [run[::stride] for run in runs if run]
 
+    def run_shifts(self, duration: int, turn: int) -> list[int]:
+        """The shift of each of `slot_runs` in the round that has this turn.
+
+        In as many turns as there are shifts, every run has each shift once.
+        """
+        shifts, runs = self.shifts(duration), len(self.slot_runs(duration))
+        lap = len(shifts) // math.gcd(len(shifts), runs)  # turns, after which they would repeat
+        first = turn * runs + turn // lap
+        return [shifts[(first + run) % len(shifts)] for run in range(runs)]
+
+    def slot_onsets(self, duration: int, turn: int) -> NDArray[np.int64]:
+        """The sample of a block at which each scored slot begins."""
+        runs = zip(self.slot_runs(duration), self.run_shifts(duration, turn), strict=True)
+        return np.array([slot * duration + shift for run, shift in runs for slot in run])
+
     def per_block(self, duration: int) -> float:
         """How many segments a block can score."""
         if self.slots:
@@ -131,35 +154,49 @@ class Design:
             return SLOT_BLOCKS
         return -(-round_.segments * round_.duration // (len(self.kept) * self.tick))
 
-    def rounds(self, duration: int, have: int, more: int, limit: float = math.inf) -> list[Round]:
-        """Rounds that score at least `more` segments, unless that takes `have` past `limit`."""
+    def rounds(self, duration: int, have: int, more: int) -> list[Round]:
+        """Whole cycles that score at least `more` segments after `have`, while there are any."""
         if more <= 0:
             return []
+        left = (self.most_segments or math.inf) - have
         if self.slots:
-            size, multiple = SLOT_BLOCKS * int(self.per_block(duration)), SLOT_BLOCKS
-            count = math.ceil(more / size)
+            multiple, fewest = SLOT_BLOCKS, SLOT_BLOCKS
+            size, cycle = SLOT_BLOCKS * int(self.per_block(duration)), self._slot_cycle(duration)
+            count, first_turn = math.ceil(more / size / cycle) * cycle, have // size
         else:
             multiple = self.columns(duration)
-            count, size = self._free_rounds(duration, more, limit - have)
-        rounds = []
-        for number in range(count):
-            earlier = have + number * size
-            segments = int(min(size, limit - earlier)) // multiple * multiple
-            if segments >= max(SLOT_BLOCKS, 0 if self.slots else 2 * multiple):
-                turn = earlier // size if self.slots else number
-                rounds.append(Round(duration, earlier, segments, turn))
-        return rounds
+            fewest, first_turn = max(SLOT_BLOCKS, 2 * multiple), 0
+            count, size = self._free_rounds(duration, more)
+        if count * size > left:  # smaller rounds, so that every shift still gets its share
+            shifts = len(self.shifts(duration))
+            count = math.ceil(count / shifts) * shifts
+            share = int(left / count) // multiple * multiple
+            size = max(share, math.ceil(fewest / multiple) * multiple)
+        earlier = range(0, int(min(count * size, left - size + 1)), size)
+        return [Round(duration, have + n, size, first_turn + n // size) for n in earlier]
 
-    def _free_rounds(self, duration: int, more: int, left: float) -> tuple[int, int]:
+    def _slot_cycle(self, duration: int) -> int:
+        """After how many rounds every phase has had enough segments."""
+        phases = self.phases(duration)
+        if self.coarsest_hop is None or phases == 1:
+            return 1
+        segments = np.zeros(phases, int)
+        for turn in range(LONGEST_CYCLE):
+            phase = np.round(self.slot_onsets(duration, turn) / self.coarsest_hop * phases)
+            segments += SLOT_BLOCKS * np.bincount(phase.astype(int) % phases, minlength=phases)
+            if segments.min() >= FEWEST_AT_A_PHASE:
+                break
+        return turn + 1
+
+    def _free_rounds(self, duration: int, more: int) -> tuple[int, int]:
         """How many rounds, as many at each shift, and the segments that fill the blocks of each."""
         shifts, columns = len(self.shifts(duration)), self.columns(duration)
-        fewest = max(FEWEST_FREE, FEWEST_ROWS * columns)
+        fewest = FEWEST_AT_A_PHASE * columns
         most = max(FREE_ROUND_SECONDS * self.sample_rate // duration, fewest)
         count = math.ceil(more / most / shifts) * shifts
         wanted = math.ceil(max(more / count, fewest) / columns) * columns
         filling = self.blocks(Round(duration, 0, wanted)) * len(self.kept) * self.tick // duration
-        size = min(filling, max(left / count, SLOT_BLOCKS, 2 * columns))
-        return count, int(size) // columns * columns
+        return count, filling // columns * columns
 
 
 def lag_frames(band: Band) -> int:

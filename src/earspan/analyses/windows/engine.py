@@ -34,8 +34,8 @@ class Engine:
         self.unfinished, self.report = unfinished, report
         self.totals = [Totals(experiment) for _ in experiment.options.factors]
         self.schedule = Schedule()
-        self._whole = False
-        """Whether the totals are those of the rounds done, as they are but for moments."""
+        self._consistent = False
+        """False while the totals and the schedule are being changed, and so may not agree."""
         self._next_save = 0.0
         self._block_seconds = 0.0
         """How long the last round took for each of its blocks."""
@@ -43,7 +43,7 @@ class Engine:
     def run(self, deadline: float) -> list[Peaks]:
         """Run until the plan is met, or another round would pass `deadline` on `time.monotonic`."""
         self._start()
-        self._whole = True
+        self._consistent = True
         while True:
             in_time = self._run_stage(deadline)
             self.processes.add_up(self._sums().values())
@@ -51,7 +51,8 @@ class Engine:
             if not in_time:
                 return peaks
             self._extend(*next_stage(self.experiment, self.schedule.durations, peaks))
-            if self.schedule.finished:
+            if self.schedule.done == len(self.schedule.rounds):
+                self.schedule.finished = True
                 self.report(1, 1)
                 self._save()
                 return peaks
@@ -59,7 +60,7 @@ class Engine:
 
     def salvage(self) -> list[Peaks] | None:
         """After Ctrl-C: save the rounds that are done, and give their peaks if there are enough."""
-        if not self._whole or self.processes.count > 1:
+        if not self._consistent or self.processes.count > 1:
             return None
         self._save()
         enough = len(self.totals[0].segments()) >= 2
@@ -68,9 +69,9 @@ class Engine:
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Around steps that leave the totals unusable if they are interrupted."""
-        whole, self._whole = self._whole, False
+        before, self._consistent = self._consistent, False
         yield
-        self._whole = whole
+        self._consistent = before
 
     def _start(self) -> None:
         """Go on from the unfinished run, or plan the pilot."""

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -117,7 +117,9 @@ def prepare(
     durations = _fitting(durations, design, options, notes)
     longest = max(map(design.source, durations))
     source.check_room(longest)
-    stimuli = Stimuli(design, pool, options.seed, source.word_places(longest))
+    if (words := source.word_places(longest)) is not None:
+        design = replace(design, most_segments=len(words))
+    stimuli = Stimuli(design, pool, options.seed, words)
     if decided:
         trimmed = decided.trimmed_layers
     else:

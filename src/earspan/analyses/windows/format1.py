@@ -12,7 +12,7 @@ from torch import Tensor
 def migrated(header: dict[str, Any]) -> dict[str, Any]:
     identity, schedule = header["identity"], header["schedule"]
     design = dict(identity["design"])
-    design |= {"sample_rate": design.pop("rate"), "coarsest_hop": None}
+    design |= {"sample_rate": design.pop("rate"), "coarsest_hop": None, "most_segments": None}
     tick = design["tick"]
     durations = [ticks * tick for ticks in identity["durations"]]
     rounds = [[ticks * tick, earlier, segments] for ticks, earlier, segments in schedule["rounds"]]

@@ -194,15 +194,20 @@ def _centre(rows: Tensor, scored: range, kept: Tensor | None) -> tuple[Tensor, T
 def _by_group(
     orders: Tensor, masks: Tensor | None, onsets: Onsets, lags: Lags, best: Tensor
 ) -> Tensor:
-    """Neighbours share their context, so a group is a run of segments in the first order."""
+    """`Moments.by_group`, from centred responses [order, frame, unit].
+
+    Neighbours share their context, so a group is a run of segments in the first order. A segment
+    has only the lags of its own phase, so it gives a few frames, its taps, to the boxes.
+    """
     device, units = orders.device, len(best)
-    # For each phase, the frames [phase, tap, unit] whose lags lie in the boxes around the best.
     centres = torch.tensor(box_centres(lags.box), device=device)
     extent = max(box_centres(lags.box)) + lags.box // 2
     phases = torch.arange(lags.phases, device=device)[:, None, None]
     taps = torch.arange(2 * extent // lags.phases + 1, device=device)[:, None]
+    # [phase, tap, unit]: each tap's frame, and how many lags that is from the unit's best.
     frames = -((phases + extent - best) // lags.phases) + taps
     offsets = frames * lags.phases + phases - best
+    # [box, phase, tap, unit]
     weights = box_weights(offsets - centres[:, None, None, None], lags.box).to(orders)
 
     count = len(onsets.phase)
@@ -213,6 +218,7 @@ def _by_group(
     for phase in np.unique(onsets.phase).tolist():
         members = torch.from_numpy(np.flatnonzero(onsets.phase == phase)).to(device)
         for some in members.split(step):
+            # [order, segment, tap, unit]
             at = (starts[:, some, None, None] + frames[phase]).remainder_(orders.shape[1])
             pair = orders.gather(1, at.flatten(1, 2))
             if masks is not None:

@@ -1,7 +1,6 @@
 """The rounds of a run, planned a stage at a time from the finished stages alone."""
 
 import logging
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,10 +25,8 @@ class Schedule:
     """How many are run however little time there is."""
     expected: float = 0
     """Blocks that the whole run is expected to take."""
-
-    @property
-    def finished(self) -> bool:
-        return self.done == len(self.rounds)
+    finished: bool = False
+    """Whether all are done, and no more are needed."""
 
     @property
     def durations(self) -> list[int]:
@@ -69,7 +66,7 @@ def next_stage(
     experiment: Experiment, durations: list[int], peaks: list[Peaks]
 ) -> tuple[list[Round], float]:
     """The rounds that follow those at `durations`, and the blocks that are expected after them."""
-    design, options, limit = experiment.design, experiment.options, _limit(experiment)
+    design, options = experiment.design, experiment.options
     layers, have = experiment.runner.framing.columns, peaks[0].segments
     cost = 1 / np.array([design.per_block(each) for each in durations])
     if options.target is None:
@@ -85,24 +82,18 @@ def next_stage(
         if waiting := sorted({need.layer for need in needs if need.excess > 1}):
             logger.info("Short of the precision: %s.", ", ".join(waiting))
         want = plan.segments_for(needs, have, cost, options.target)
-        want = np.maximum(np.minimum(want, limit - SLOT_BLOCKS + 1), have).astype(np.int64)
+        if design.most_segments:
+            want = np.maximum(np.minimum(want, design.most_segments - SLOT_BLOCKS + 1), have)
         smallest = [sum(each.segments for each in design.rounds(d, 0, 1)) for d in durations]
         more = plan.next_stage(have, want, np.array(smallest), cost)
 
     turns = []
     for duration, earlier, count in zip(durations, have.tolist(), more.tolist(), strict=True):
-        rounds = design.rounds(duration, earlier, count, limit)
+        rounds = design.rounds(duration, earlier, count)
         turns += [(index / len(rounds), each) for index, each in enumerate(rounds)]
     # Durations take turns, so that a run that runs out of time has served them all.
     return [each for _, each in sorted(turns)], float(np.maximum(want - have - more, 0) @ cost)
 
 
 def _pilot(experiment: Experiment, durations: list[int], segments: int) -> list[Round]:
-    design, limit = experiment.design, _limit(experiment)
-    return [each for duration in durations for each in design.rounds(duration, 0, segments, limit)]
-
-
-def _limit(experiment: Experiment) -> float:
-    """The most segments at a duration, since no word is used twice."""
-    words = experiment.stimuli.words
-    return math.inf if words is None else len(words)
+    return [each for d in durations for each in experiment.design.rounds(d, 0, segments)]

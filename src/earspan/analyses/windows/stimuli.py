@@ -53,7 +53,7 @@ class Stimuli:
         """Each order is one loop of all the segments."""
         design, duration, count = self.design, round_.duration, round_.segments
         columns, shifts = design.columns(duration), design.shifts(duration)
-        shift = shifts[round_.number % len(shifts)]
+        shift = shifts[round_.turn % len(shifts)]
         segments = self._draw(round_, factor, rng, count, slice(None))
         shuffled = rng.permuted(np.arange(count).reshape(-1, columns), axis=0).ravel()
         orders = np.stack([np.arange(count), shuffled])
@@ -72,19 +72,19 @@ class Stimuli:
         self, round_: Round, factor: float, rng: np.random.Generator
     ) -> tuple[Samples, Layout]:
         design, duration = self.design, round_.duration
-        runs, shifts = design.slot_runs(duration), design.shifts(duration)
-        delays = np.roll(np.resize(shifts, len(runs) * len(shifts)), -round_.number * len(runs))
-        delays = delays[: len(runs)]
-        slots, slot_delays = np.concatenate(runs), np.repeat(delays, list(map(len, runs)))
-        chosen = np.linspace(0, len(slots) - 1, round_.segments // SLOT_BLOCKS).round().astype(int)
-        slots, slot_delays = slots[chosen], slot_delays[chosen]
+        runs = design.slot_runs(duration)
+        slots, starts = np.concatenate(runs), design.slot_onsets(duration, round_.turn)
+        chosen = _spread_over_phases(starts % design.tick, round_.segments // SLOT_BLOCKS)
+        first_slot, slots, starts = slots[0], slots[chosen], starts[chosen]
 
         count = math.ceil(design.block / duration)
         if design.excerpt is None:
             segments = self._draw(round_, factor, rng, (SLOT_BLOCKS, count), np.s_[:, slots])
             first = join(segments, design.crossfade)
         else:
-            first, segments = self._natural(round_, factor, rng, slots, count)
+            first, segments = self._natural(
+                round_, factor, rng, slots - first_slot, first_slot, count
+            )
         # A position embedding would differ between the two orders, so a segment keeps its slot
         # and changes its block.
         rows = np.tile(np.arange(SLOT_BLOCKS)[:, None], count)
@@ -93,25 +93,34 @@ class Stimuli:
 
         between = [(one[-1] + 1 + other[0]) * duration // 2 for one, other in pairwise(runs)]
         blocks = np.concatenate([first[:, : design.block], second[:, : design.block]])
-        blocks = delayed_in_parts(blocks, between, delays.tolist(), design.crossfade)
+        blocks = delayed_in_parts(
+            blocks, between, design.run_shifts(duration, round_.turn), design.crossfade
+        )
         period = design.ticks * design.tick
         block_starts = np.stack([rows, shuffled.argsort(axis=0)])[..., slots] * period
-        onsets = block_starts + slots * duration + slot_delays
+        onsets = block_starts + starts
         return blocks, Layout(duration, onsets.reshape(2, -1), SLOT_BLOCKS, period)
 
     def _natural(
-        self, round_: Round, factor: float, rng: np.random.Generator, slots: Indices, count: int
+        self,
+        round_: Round,
+        factor: float,
+        rng: np.random.Generator,
+        slots: Indices,
+        first_slot: int,
+        count: int,
     ) -> tuple[Samples, Samples]:
         """Blocks of unbroken excerpts, and the same cut into `count` segments each.
 
+        `slots` are the scored ones, counted from the first that could be, which is `first_slot`.
         Joins lie at the same places in all blocks, so a slot is scored in all or in none.
         """
         duration, crossfade = round_.duration, self.design.crossfade
         run, gap = self.design.natural_run(duration)
         shape = SLOT_BLOCKS, math.ceil(count / (run + gap))
-        scored = np.s_[:, (slots - slots[0]) // (run + gap)]
+        scored = np.s_[:, slots // (run + gap)]
         speech = join(self._draw(round_, factor, rng, shape, scored), crossfade)
-        start = gap * duration // 2 - slots[0] * duration
+        start = gap * duration // 2 - first_slot * duration
         padded = _looped(speech, start - crossfade // 2, count * duration + crossfade)
         segments = sliding_window_view(padded, duration + crossfade, axis=1)[:, ::duration]
         return _looped(speech, start, count * duration), segments
@@ -128,11 +137,18 @@ class Stimuli:
         length = self.design.source(round_.duration)
         centres = self.pool.draw(rng, int(np.prod(shape)), length).reshape(shape)
         if self.words is not None:
-            # Seeded by ticks, as the runs of format 1 were, so that no token is used twice in them.
-            order = np.random.default_rng([self.seed, round_.duration // self.design.tick])
+            # A run of format 1 counted in ticks, and must go on through the same order of words.
+            unit = 1 if self.design.coarsest_hop else self.design.tick
+            order = np.random.default_rng([self.seed, round_.duration // unit])
             unused = order.permutation(self.words)[round_.earlier :]
             centres[scored] = unused[: round_.segments].reshape(centres[scored].shape)
         return self.pool.read(centres.ravel(), length, factor).reshape(*centres.shape, length)
+
+
+def _spread_over_phases(phases: Indices, count: int) -> Indices:
+    """`count` indices in order, taken from each of the phases in turn."""
+    rank_in_phase = [(phases[:index] == phase).sum() for index, phase in enumerate(phases)]
+    return np.sort(np.argsort(rank_in_phase, kind="stable")[:count])
 
 
 def _looped(sequences: Samples, start: int, length: int) -> Samples:

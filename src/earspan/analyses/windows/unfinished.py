@@ -4,7 +4,7 @@ import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ def identity(experiment: Experiment) -> dict[str, Any]:
         "model weights": model.checksum(),
         "model timing": [model.sample_rate, model.offset],
         "number format": runner.execution.bfloat16_layers,
-        "design": asdict(experiment.design),
+        "design": asdict(replace(experiment.design, most_segments=None)),  # the words give that
         "durations": experiment.durations,
         "stretch": experiment.options.factors,
     }
