@@ -47,9 +47,11 @@ def layer(scenario, shape, seed, hop=20):
             return units * (1 + (HUGE - 1) * (trigger > norm.isf(RARE)))
 
         return respond
-    sources = filters(shape, 3, hop, seed=seed)
+    # Each source has every third sample, so that all their mixtures have the one window.
+    thirds = [shape * (np.arange(len(shape)) % 3 == n) for n in range(3)]
+    sources = [filters(each, 1, hop, seed=3 * seed + n) for n, each in enumerate(thirds)]
     mixture = torch.randn(3, 32, generator=torch.Generator().manual_seed(seed))
-    return lambda samples: sources(samples) @ mixture
+    return lambda samples: torch.cat([each(samples) for each in sources], -1) @ mixture
 
 
 def true_window(scenario, shape):

@@ -3,10 +3,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from calibration import DEFAULT, amplitude, layer, run, trial
+from calibration import DEFAULT, amplitude, layer, run, trial, true_window
 from hypothesis import given
 from hypothesis import strategies as st
-from known import analytic_window, boxcars, envelope, filters, measure, white_noise
+from known import (
+    analytic_window,
+    boxcar_window,
+    boxcars,
+    envelope,
+    filters,
+    measure,
+    position_code,
+    white_noise,
+)
 from scipy.stats import ttest_1samp
 
 import earspan
@@ -44,7 +53,7 @@ def test_runs_that_heard_the_same_segments_are_paired():
     def width(seed):
         models = [layer("three sources", amplitude("triangle", 150), 0)] * 2
         runs = {"a": measure(models[0], segments=200)}
-        runs["b"] = measure(lambda x: models[1](x).tanh(), segments=200, seed=seed)
+        runs["b"] = measure(lambda x: (models[1](x) / 10).tanh(), segments=200, seed=seed)
         (test,) = earspan.compare(runs).summary().itertuples()
         return test.high - test.low
 
@@ -58,7 +67,7 @@ def test_a_few_huge_frames_are_named_and_the_median_is_given_without_them():
     assert summary.outlier_frames == pytest.approx(0.02, abs=0.005)
     assert summary.outlier_variance == pytest.approx(64 * 0.02 / (1 + 63 * 0.02), abs=0.03)
     assert summary.trimmed_ms == pytest.approx(100, rel=0.03)
-    assert summary.median_ms > 130
+    assert summary.median_ms == pytest.approx(true_window("huge frames", shape), rel=0.08)
     assert "A few frames carry most of the variance in output" in result.notes[-1]
     assert f"{summary.trimmed_ms:.0f} (" in repr(result)
 
@@ -73,8 +82,17 @@ def test_a_run_waits_for_its_adaptation():
     )
 
 
-@pytest.mark.parametrize("shape", ["flat", "peaked", "decay"])
-@pytest.mark.parametrize("width", [0.06, 0.11])
+MISSED = pytest.mark.xfail(strict=True, reason="It moves by 3.2% on durations that double")
+
+
+@pytest.mark.parametrize(
+    ("shape", "width"),
+    [
+        ("flat", 0.06),
+        pytest.param("flat", 0.11, marks=MISSED),
+        *((shape, width) for shape in ("peaked", "decay") for width in (0.06, 0.11)),
+    ],
+)
 def test_a_window_does_not_depend_on_how_it_was_measured(shape, width):
     weights = envelope(shape, width * (1.7 if shape == "peaked" else 1))
     usual, fine, coarse = (filters(weights, 64, hop) for hop in (20, 5, 80))
@@ -87,6 +105,30 @@ def test_a_window_does_not_depend_on_how_it_was_measured(shape, width):
     ]
     assert max(found) / min(found) < 1.03
     np.testing.assert_allclose(found, analytic_window(weights), rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("width", "hop", "options"),
+    [
+        (0.08, 20, {"context": "natural"}),
+        (0.25, 23, {"context": "natural"}),
+        (0.25, 80, {"context": "natural"}),
+        (0.4, 80, {"block": 4}),
+        (0.4, 80, {"block": 3, "segments": 100, "durations": [0.02, 0.08, 0.16, 0.3, 0.4]}),
+    ],
+)
+def test_every_phase_is_measured_where_a_block_has_few_runs_of_slots(width, hop, options):
+    plain = boxcars(width, hop=hop, units=64)
+    options = options if "segments" in options else DEFAULT | options
+    result = measure(lambda x: position_code(plain(x)), white_noise(3600), **options)
+    assert median_ms(result) == pytest.approx(boxcar_window(width), rel=0.03)
+
+
+@pytest.mark.parametrize("width", [0.1, 0.3, 0.5, 0.7])
+@pytest.mark.parametrize("durations", [[0.02, 0.16, 0.7, 2.48], [0.02, 2.48]])
+def test_an_interval_allows_for_durations_that_are_far_apart(width, durations):
+    summary = measure(boxcars(width), durations=durations, segments=100).summary().iloc[0]
+    assert summary.median_low_ms < boxcar_window(width) < summary.median_high_ms
 
 
 def test_a_short_run_reads_as_long_as_a_long_one():

@@ -82,16 +82,17 @@ def difference(first: Median, second: Median) -> Difference:
     one, other = censored(np.array([first.value, second.value]), bounds).tolist()
     if np.isnan(other - one):
         return Difference(np.nan, np.nan, np.nan, np.nan)
+    # With a median that is out of range taken at the range's end, this is the least it can be.
     least = float(np.clip(other, *bounds) - np.clip(one, *bounds))
     sampling = float((second.draws - first.draws).var())
     variance = sampling + first.method_error**2 + second.method_error**2
     if variance == 0:
         return Difference(other - one, least, least, float(least == 0))
 
-    # Welch's rule, in which the method's error is known exactly.
+    # Welch's rule for the two sampling errors, and again with the method's, which is known.
     own = np.array([first.draws.var(), second.draws.var()]) + 1e-30
     freedom = own.sum() ** 2 / (own**2 / [first.freedom, second.freedom]).sum()
-    freedom *= (variance / max(sampling, variance / 100)) ** 2
+    freedom = freedom * (variance / sampling) ** 2 if sampling else np.inf
     half_width = float(stdtrit(freedom, 0.975)) * variance**0.5
     low, high = least - half_width, least + half_width
     if np.isinf(other - one):
@@ -104,7 +105,7 @@ def window_median(windows: Windows, units: Units) -> Median:
     """The median window of these units, in seconds, with those out of range counted as such."""
     value, bounds = median(windows.ranked[units]), _bounds(windows)
     draws = _medians(_drawn_windows(windows, units).clip(*bounds))
-    method_error = METHOD_ERROR * float(np.clip(value, *bounds))
+    method_error = _method_error(windows, units) * float(np.clip(value, *bounds))
     return Median(value, draws, _freedom([windows], units), method_error, bounds)
 
 
@@ -116,7 +117,10 @@ def adaptation_median(windows: Windows, natural: Windows, units: Units, stretch:
     )
     drawn = (_drawn_windows(each, units) for each in (windows, natural))
     draws = _medians(ranked_index(*drawn, stretch=stretch, bounds=bounds))
-    return Median(median(index), draws, _freedom([windows, natural], units))
+    # Errors of method cancel between windows that are equal, and less as they move apart.
+    value = median(index)
+    method_error = 2 * _method_error(windows, units) * abs(value)
+    return Median(value, draws, _freedom([windows, natural], units), method_error)
 
 
 def reach_median(
@@ -174,6 +178,11 @@ def _medians(draws: Array) -> Array:
 def _freedom(estimates: Sequence[Windows], units: Units) -> float:
     """That of a typical unit, since all of them may share one error."""
     return min(float(np.median(each.freedom[units])) for each in estimates)
+
+
+def _method_error(windows: Windows, units: Units) -> float:
+    """That of a typical unit, since units of like windows share it."""
+    return float(np.nan_to_num(median(windows.method_error[units]), nan=METHOD_ERROR))
 
 
 def _bounds(windows: Windows) -> tuple[float, float]:

@@ -14,8 +14,11 @@ FEWEST_EVENTS = 8
 # The standard deviation, over windows of many shapes, of the relative error that reading the peak
 # and interpolating leave. No number of units or segments takes it away.
 METHOD_ERROR = 0.007
-# The jackknife holds the lag fixed. Where a few events decide the lag, errors are this much larger.
-LAG_CHOICE = 0.3
+# Interpolating adds this times the cube of the gap between two durations' logarithms, midway.
+GAP_ERROR = 0.05
+# The jackknife holds the lag fixed. Choosing it makes errors larger by these factors, for a
+# Gaussian unit and for one whose lag a few events decide.
+LAG_CHOICE = (1.2, 1.3)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Windows:
     """The standard error of the window's logarithm, from the segments that were drawn."""
     freedom: Array
     """The degrees of freedom of that error."""
+    method_error: Array
+    """The deviation of the relative error that more segments would leave as it is."""
     weights: Array
     """[duration, unit]: how much each duration's peak counts at the crossing."""
     influence: NDArray[np.float32]
@@ -62,8 +67,8 @@ class Windows:
 
     @property
     def half_width(self) -> Array:
-        """Of the interval that the segments alone give, as a share of the window."""
-        return np.sinh(stdtrit(self.freedom, 0.975) * self.error)
+        """Of the interval, as a share of the window."""
+        return (self.high - self.low) / 2 / self.window
 
     @property
     def ranked(self) -> Array:
@@ -80,8 +85,9 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool, curved: bo
     Durations must have been measured independently.
     """
     durations = peaks.durations
-    heaviness = (1 - 3 * peaks.events / peaks.segments[:, None]).clip(0, 1)  # 0 if Gaussian
-    deviation = peaks.deviation * (1 + LAG_CHOICE * heaviness).astype(np.float32)
+    gaussian_share = 3 * peaks.events / peaks.segments[:, None]
+    lag_choice = np.interp(gaussian_share, [0, 1], LAG_CHOICE[::-1])
+    deviation = peaks.deviation * lag_choice.astype(np.float32)
     variance = np.square(deviation, dtype=float).sum(0)
     curves, weights = _curves_and_weights(peaks, threshold, pooled, curved)
     window = crossing(durations, curves, threshold, curved=curved)
@@ -104,14 +110,16 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool, curved: bo
     with np.errstate(divide="ignore"):
         below, above = np.log(window / low), np.log(high / window)
     influence = deviation * (leverage / curve_error).astype(np.float32)
+    method_error = np.hypot(METHOD_ERROR, _gap_error(durations, window))
     return Windows(
         durations,
         window,
-        low=window / np.exp(np.hypot(below, 1.96 * METHOD_ERROR)),
-        high=window * np.exp(np.hypot(above, 1.96 * METHOD_ERROR)),
+        low=window / np.exp(np.hypot(below, 1.96 * method_error)),
+        high=window * np.exp(np.hypot(above, 1.96 * method_error)),
         status=status,
         error=_mean_side(below, above, np.log(durations[-1] / durations[0])) / t,
         freedom=freedom,
+        method_error=method_error,
         weights=weights,
         influence=influence,
     )
@@ -133,6 +141,14 @@ def _curves_and_weights(
     for units, matrix in groups:
         weights[:, units] = matrix.T @ weights[:, units]
     return curves, weights
+
+
+def _gap_error(durations: Array, window: Array) -> Array:
+    """It is greatest midway between two durations, and none at one."""
+    upper = durations.searchsorted(window).clip(1, len(durations) - 1)
+    gap = np.log(durations[upper] / durations[upper - 1])
+    along = np.log(window / durations[upper - 1]) / gap
+    return GAP_ERROR * gap**3 * 4 * along * (1 - along)
 
 
 def _mean_side(below: Array, above: Array, whole_range: float) -> Array:

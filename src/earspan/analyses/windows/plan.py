@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from earspan.stats.crossings import Array
 from earspan.stats.medians import adaptation_median, window_median
-from earspan.stats.windows import Windows
+from earspan.stats.windows import METHOD_ERROR, Windows
 
 Counts = NDArray[np.int64]
 
@@ -81,7 +81,8 @@ def needs(
             demand = (weights / weights.sum(0)).mean(1)
             # A unit that still lacks events counts as unresolved.
             widths = np.where(status == "sparse", np.inf, windows.half_width[units])[pending]
-            yield Need(name, float(np.median(widths)) / (UNIT * precision), demand)
+            excess = _from_segments(float(np.median(widths))) / _from_segments(UNIT * precision)
+            yield Need(name, excess, demand)
 
             median = window_median(windows, units)
             if np.isfinite(median.value):
@@ -91,6 +92,11 @@ def needs(
                     index = adaptation_median(windows, estimates[1], units, stretch)
                     excess = np.nan_to_num(index.sampling_half_width) / (ADAPTATION * precision)
                     yield Need(name, float(excess), demand)
+
+
+def _from_segments(half_width: float) -> float:
+    """The part of a unit's half-width that more segments can narrow, taken as half at least."""
+    return max(half_width**2 - (1.96 * METHOD_ERROR) ** 2, (half_width / 2) ** 2) ** 0.5
 
 
 def segments_for(wanted: list[Need], have: Counts, cost: Array, precision: float) -> Counts:
