@@ -42,7 +42,7 @@ def test_stopping_at_a_precision_adds_no_bias_and_keeps_intervals_honest(even_de
     table = filter_table([0, 1], precision=0.1)
     stopped, even = (each.groupby("shape").error.mean() for each in (table, even_design))
     assert (stopped - even).abs().max() < 0.015
-    assert stopped.abs().max() < 0.03
+    assert stopped.abs().max() < 0.02
     assert table.groupby("shape").covered.mean().min() >= 0.9
 
 
