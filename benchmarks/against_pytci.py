@@ -102,7 +102,9 @@ def main():
     if arguments.same_design:
         runs = {f"{arguments.segments} segments": {"segments": arguments.segments}} | runs
     ours = {name: earspan_part(arguments, name, **options) for name, options in runs.items()}
-    long, long_cost = earspan_part(arguments, "reference", precision=arguments.reference, seed=1)
+    long, long_cost = earspan_part(
+        arguments, "reference", durations=PAPER_DURATIONS, precision=arguments.reference, seed=1
+    )
     truth = long.dataset.window_ms.values[0]
 
     # PyTCI smooths and interpolates in its own way. That is no error, so its truth is its own

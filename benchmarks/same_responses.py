@@ -17,16 +17,15 @@ audio, checkout = sys.argv[1:]
 tci, reduce, theirs = peer.import_pytci(checkout), totals.reduce, []
 
 
-def reduce_with_both(response, layout, *rest):
+def reduce_with_both(rows, onsets, *rest):
     """Give PyTCI each round's responses, aligned by its own code, before earspan uses them up."""
-    loops = response.view(2, -1, response.shape[-1])[:, : layout.rows * layout.period]
-    seconds = layout.duration / peer.FRAME_RATE
+    seconds = onsets.duration / peer.FRAME_RATE
     aligned = [
-        tci.rearrange_sequence(loop, peer.FRAME_RATE, seconds)[onsets // layout.duration]
-        for loop, onsets in zip(loops, torch.from_numpy(layout.onsets), strict=True)
+        tci.rearrange_sequence(loop, peer.FRAME_RATE, seconds)[frames // onsets.duration]
+        for loop, frames in zip(rows.flatten(1, 2), torch.from_numpy(onsets.frames), strict=True)
     ]
     theirs.append(tci.cross_context_corrs([aligned], batch_size=20)[0])
-    return reduce(response, layout, *rest)
+    return reduce(rows, onsets, *rest)
 
 
 totals.reduce = reduce_with_both
@@ -39,5 +38,6 @@ result = earspan.measure_windows(
     as_published=True,
 )
 ours = np.concatenate([result.curves(layer)[0] for layer in result.layers], axis=-1)
+theirs.sort(key=len)  # from the shortest duration
 for duration, mine, other in zip(result.dataset.duration.values, ours, theirs, strict=True):
     print(f"{duration} s: the largest difference is {np.abs(mine[: len(other)] - other).max():.1e}")
