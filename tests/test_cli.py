@@ -172,7 +172,13 @@ def test_two_processes_train_one_recogniser_that_the_command_scores():
 
 def test_ctrl_c_gives_one_line_and_keeps_the_checkpoint():
     job = [*EARSPAN, *WINDOWS, "--precision", "0.003", "--no-progress", "--out", "run"]
-    with subprocess.Popen(job, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as process:
+
+    def heed_ctrl_c():  # a shell's background jobs ignore it, and so would their children
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(
+        job, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+    ) as process:
         while process.poll() is None and not list(Path().glob("run/*/checkpoint.safetensors")):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
