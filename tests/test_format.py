@@ -47,7 +47,7 @@ def test_an_unfinished_run_goes_on(tmp_path):
     np.testing.assert_allclose(stored[: len(expected)], expected, atol=0.002)
 
     resumed = measure(model, checkpoint=folder, **options)
-    np.testing.assert_allclose(resumed.dataset.window_ms, boxcar_window(0.2), rtol=0.02)
+    assert resumed.summary().median_ms.item() == pytest.approx(boxcar_window(0.2), rel=0.02)
     assert "began in format 1" in resumed.notes[0]
     again = measure(model, checkpoint=folder, **options)  # from the file in today's format
     pd.testing.assert_frame_equal(again.to_dataframe(), resumed.to_dataframe())
