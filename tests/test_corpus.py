@@ -19,6 +19,7 @@ from praatio import textgrid
 import earspan
 from earspan import EarspanError, WordSelection
 from earspan.analyses.windows.design import Design
+from earspan.analyses.windows.rounds import plan_rounds
 from earspan.analyses.windows.stimuli import Stimuli
 from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import find_recordings
@@ -225,7 +226,7 @@ def test_each_word_is_at_the_centre_of_one_segment(slots, excerpt):
     words = pool.locate([(0, 10 + 0.5 * index) for index in range(144)], 3000)
     design = Design(RATE, 20, 16_000, 20, 51, slots, excerpt, 20, most_segments=len(words))
     heard = []
-    for round_ in design.rounds(140, 0, 1000):
+    for round_ in plan_rounds(design, 140, 0, 1000):
         blocks, layout = Stimuli(design, pool, 0, words).build(round_)
         first = blocks[:, design.kept.start * 20 : design.kept.stop * 20].reshape(2, -1)[0]
         heard += list(first[layout.onsets[0] + 70])

@@ -12,6 +12,7 @@ from known import RATE, white_noise
 from earspan.analyses.windows.design import Design, round_durations
 from earspan.analyses.windows.moments import Lags, Onsets, reduce
 from earspan.analyses.windows.options import PAPER_DURATIONS
+from earspan.analyses.windows.rounds import plan_rounds
 from earspan.analyses.windows.stimuli import Stimuli
 from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import find_recordings
@@ -57,14 +58,14 @@ def test_the_crossfade_is_complementary(crossfade, duration, count):
 
 @given(designs, st.integers(10, 600), st.integers(1, 3000))
 def test_rounds_score_at_least_the_segments_asked_for(design, duration, segments):
-    rounds = design.rounds(rounded(design, duration), 0, segments)
+    rounds = plan_rounds(design, rounded(design, duration), 0, segments)
     assert sum(each.segments for each in rounds) >= segments
 
 
-@given(designs, st.integers(25, 600), st.integers(0, 99))
-def test_a_segment_is_the_same_sound_at_the_same_phase_in_both_orders(design, duration, seed):
+@given(designs, st.integers(25, 600), st.integers(0, 99), st.sampled_from([1, 300]))
+def test_a_segment_is_the_same_sound_at_the_same_phase_in_both_orders(design, duration, seed, more):
     duration = rounded(design, duration)
-    round_ = design.rounds(duration, 0, 1)[-1]
+    round_ = plan_rounds(design, duration, 0, more)[-1]
     blocks, layout = Stimuli(design, POOL, seed).build(round_)
     kept = blocks[:, design.kept.start * design.tick : design.kept.stop * design.tick]
     inside = np.arange(5, duration - 5)
@@ -82,19 +83,33 @@ def test_a_segment_is_the_same_sound_at_the_same_phase_in_both_orders(design, du
 @pytest.mark.parametrize("duration", [20, 30, 45, 160])
 def test_short_segments_meet_every_phase_about_equally(slots, duration):
     design = Design(RATE, 20, 16_000, 20, 51, slots, coarsest_hop=20)
-    layouts = [Stimuli(design, POOL, 0).build(each)[1] for each in design.rounds(duration, 0, 1)]
+    layouts = [
+        Stimuli(design, POOL, 0).build(each)[1] for each in plan_rounds(design, duration, 0, 1)
+    ]
     phases, counts = np.unique(np.hstack([x.onsets[0] for x in layouts]) % 20, return_counts=True)
     assert phases.tolist() == [0, 5, 10, 15]
-    assert counts.max() < 1.1 * counts.min()
+    assert counts.max() <= 1.1 * counts.min()
 
 
-@given(designs, st.integers(25, 600), st.integers(0, 99))
-def test_moments_give_the_correlation_of_the_segment_aligned_matrices(design, duration, seed):
+@given(st.integers(20, 400), st.integers(0, 99))
+def test_in_a_small_round_no_segment_meets_its_old_neighbours(duration, seed):
+    design = Design(RATE, 20, 30_000, 0, 51, slots=True)
     duration = rounded(design, duration)
-    round_ = design.rounds(duration, 0, 1)[-1]
+    (round_,) = plan_rounds(design, duration, 0, 1)
+    blocks, layout = Stimuli(design, POOL, seed).build(round_)
+    assert len(blocks) == 8
+    for side in (-duration // 2, duration + duration // 2):
+        first, second = np.take_along_axis(blocks.reshape(2, -1), layout.onsets + side, 1)
+        assert (first != second).all()
+
+
+@given(designs, st.integers(25, 600), st.integers(0, 99), st.sampled_from([1, 300]))
+def test_moments_give_the_correlation_of_the_segment_aligned_matrices(design, duration, seed, more):
+    duration = rounded(design, duration)
+    round_ = plan_rounds(design, duration, 0, more)[-1]
     _, layout = Stimuli(design, POOL, seed).build(round_)
     response = np.random.default_rng(seed).normal(
-        5, 1, (2, design.blocks(round_), len(design.kept))
+        5, 1, (2, round_.blocks(design), len(design.kept))
     )
     band = Band(1, design.tick / RATE, 0, {}, np.arange(1))
     lags = Lags.of(design, duration, band)._replace(frames=range(-10, duration // design.tick + 10))

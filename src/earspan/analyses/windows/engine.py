@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from torch import Tensor
 
-from earspan.analyses.windows.design import Round
 from earspan.analyses.windows.experiment import Experiment
+from earspan.analyses.windows.rounds import Round
 from earspan.analyses.windows.schedule import Schedule, essential_rounds, first_stage, next_stage
 from earspan.analyses.windows.stimuli import Layout
 from earspan.analyses.windows.totals import Reduced, Totals
@@ -94,7 +94,7 @@ class Engine:
     def _extend(self, rounds: list[Round], later_blocks: float) -> None:
         with self._changing():
             self.schedule.rounds += self.processes.first(rounds)
-            planned = sum(map(self.experiment.design.blocks, self.schedule.rounds))
+            planned = sum(self._blocks(self.schedule.rounds))
             self.schedule.expected = planned + later_blocks
             self._make_room()
 
@@ -105,12 +105,12 @@ class Engine:
 
     def _run_stage(self, deadline: float) -> bool:
         """Run the rounds that are left, one for each process at a time. False if time ran out."""
-        schedule, processes, design = self.schedule, self.processes, self.experiment.design
+        schedule, processes = self.schedule, self.processes
         stimuli = self._stimuli(schedule.rounds[schedule.done + processes.rank :: processes.count])
-        blocks_done = sum(map(design.blocks, schedule.rounds[: schedule.done]))
+        blocks_done = sum(self._blocks(schedule.rounds[: schedule.done]))
         self.report(blocks_done, schedule.expected)
         while step := schedule.rounds[schedule.done : schedule.done + processes.count]:
-            began, blocks = time.monotonic(), max(map(design.blocks, step))
+            began, blocks = time.monotonic(), max(self._blocks(step))
             late = (
                 began + blocks * self._block_seconds > deadline
                 and schedule.done >= schedule.essential
@@ -128,9 +128,12 @@ class Engine:
                     totals.add(each)
                 schedule.done += len(step)
             self._block_seconds = (time.monotonic() - began) / blocks
-            blocks_done += sum(map(design.blocks, step))
+            blocks_done += sum(self._blocks(step))
             self.report(blocks_done, schedule.expected)
         return True
+
+    def _blocks(self, rounds: list[Round]) -> list[int]:
+        return [each.blocks(self.experiment.design) for each in rounds]
 
     def _run_round(self, stimuli: Iterator[tuple[Samples, Layout]]) -> list[Reduced]:
         reduced = []

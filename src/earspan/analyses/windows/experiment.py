@@ -10,6 +10,7 @@ import numpy as np
 from earspan.analyses.windows.design import Design, lag_frames, round_durations
 from earspan.analyses.windows.options import PAPER_DURATIONS, WindowsOptions
 from earspan.analyses.windows.outliers import suspect_layers
+from earspan.analyses.windows.rounds import per_block
 from earspan.analyses.windows.sources import Source
 from earspan.analyses.windows.stimuli import Stimuli
 from earspan.errors import EarspanError
@@ -167,7 +168,7 @@ def _fitting(
 ) -> list[int]:
     """The durations that a block has room for."""
     whole = design.ticks * design.tick
-    fitting = [each for each in durations if 3 * each <= whole and design.per_block(each) >= 1]
+    fitting = [each for each in durations if 3 * each <= whole and per_block(design, each) >= 1]
     if too_long := sorted(set(durations) - set(fitting)):
         problem = (
             f"A block of {design.block / design.sample_rate:.4g} s is too short for durations of "

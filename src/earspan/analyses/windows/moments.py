@@ -12,12 +12,11 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from earspan.analyses.windows.design import Design
-from earspan.analyses.windows.stimuli import Layout
+from earspan.analyses.windows.stimuli import GROUPS, Layout
 from earspan.runtime.bands import Band
 from earspan.stats.correlations import at_lags, lagged_products, pearson
 from earspan.stats.peaks import box_centres, box_weights, box_width, boxed, peak_lag
 
-GROUPS = 12
 CACHED_VALUES = 2**20
 
 
@@ -95,6 +94,8 @@ class Onsets:
     """[order, segment]: the last frame at or before each onset."""
     phase: NDArray[np.int64]
     """[segment]: the place, among a frame's lags, of those that the segment gives."""
+    groups: NDArray[np.int64]
+    """[segment]."""
     first_row: NDArray[np.bool_]
     """[segment]: those of one row, which stand for all the places in a period."""
     rows: int
@@ -110,7 +111,8 @@ class Onsets:
         first_row = np.zeros(layout.onsets.shape[1], bool)
         first_row[np.unique(layout.onsets[0] % layout.period, return_index=True)[1]] = True
         period, duration = (-(-n * band.frames // tick) for n in (layout.period, layout.duration))
-        return cls(frames, phases - 1 - late[0], first_row, layout.rows, period, duration)
+        phase = phases - 1 - late[0]
+        return cls(frames, phase, layout.groups, first_row, layout.rows, period, duration)
 
     def by_row(self, response: Tensor) -> Tensor:
         """A round's response [2 x blocks, frame, ...] as [order, row, place, ...]."""
@@ -196,8 +198,7 @@ def _by_group(
 ) -> Tensor:
     """`Moments.by_group`, from centred responses [order, frame, unit].
 
-    Neighbours share their context, so a group is a run of segments in the first order. A segment
-    has only the lags of its own phase, so it gives a few frames, its taps, to the boxes.
+    A segment has only the lags of its own phase, so it gives a few frames, its taps, to the boxes.
     """
     device, units = orders.device, len(best)
     centres = torch.tensor(box_centres(lags.box), device=device)
@@ -211,7 +212,7 @@ def _by_group(
     weights = box_weights(offsets - centres[:, None, None, None], lags.box).to(orders)
 
     count = len(onsets.phase)
-    group = torch.arange(count, device=device) * GROUPS // count
+    group = torch.from_numpy(onsets.groups).to(device)
     starts = torch.from_numpy(onsets.frames).to(device) + lags.frames.start
     total = orders.new_zeros(3, len(centres), GROUPS, units)
     step = max(CACHED_VALUES // (len(taps) * units), 1) if orders.is_cpu else count

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from earspan.analyses.windows import plan
-from earspan.analyses.windows.design import SLOT_BLOCKS, Round
 from earspan.analyses.windows.experiment import Experiment
+from earspan.analyses.windows.rounds import Round, per_block, plan_rounds
+from earspan.analyses.windows.slots import FULL_ROWS
 from earspan.stats.windows import Peaks, Windows, estimate_windows
 
 FEWEST_DURATIONS = 4  # from which a first estimate is made
@@ -52,7 +53,7 @@ def first_stage(experiment: Experiment) -> tuple[list[Round], float]:
     want = options.segments or plan.PILOT_SEGMENTS
     # A pilot also finds the lags at which later rounds keep their groups.
     first = want if want < 4 * plan.PILOT_SEGMENTS else plan.PILOT_SEGMENTS
-    later = sum((want - first) / experiment.design.per_block(each) for each in durations)
+    later = sum((want - first) / per_block(experiment.design, each) for each in durations)
     return _pilot(experiment, plan.spread_first(durations), first), later
 
 
@@ -68,7 +69,7 @@ def next_stage(
     """The rounds that follow those at `durations`, and the blocks that are expected after them."""
     design, options = experiment.design, experiment.options
     layers, have = experiment.runner.framing.columns, peaks[0].segments
-    cost = 1 / np.array([design.per_block(each) for each in durations])
+    cost = 1 / np.array([per_block(design, each) for each in durations])
     if options.target is None:
         want = np.maximum(have, options.segments or 0)
         more = np.minimum(want - have, 3 * have)  # each stage finds better lags for the next
@@ -83,17 +84,17 @@ def next_stage(
             logger.info("Short of the precision: %s.", ", ".join(waiting))
         want = plan.segments_for(needs, have, cost, options.target)
         if design.most_segments:
-            want = np.maximum(np.minimum(want, design.most_segments - SLOT_BLOCKS + 1), have)
-        smallest = [sum(each.segments for each in design.rounds(d, 0, 1)) for d in durations]
+            want = np.maximum(np.minimum(want, design.most_segments - FULL_ROWS + 1), have)
+        smallest = [sum(each.segments for each in plan_rounds(design, d, 0, 1)) for d in durations]
         more = plan.next_stage(have, want, np.array(smallest), cost)
 
     turns = []
     for duration, earlier, count in zip(durations, have.tolist(), more.tolist(), strict=True):
-        rounds = design.rounds(duration, earlier, count)
+        rounds = plan_rounds(design, duration, earlier, count)
         turns += [(index / len(rounds), each) for index, each in enumerate(rounds)]
     # Durations take turns, so that a run that runs out of time has served them all.
     return [each for _, each in sorted(turns)], float(np.maximum(want - have - more, 0) @ cost)
 
 
 def _pilot(experiment: Experiment, durations: list[int], segments: int) -> list[Round]:
-    return [each for d in durations for each in experiment.design.rounds(d, 0, segments)]
+    return [each for d in durations for each in plan_rounds(experiment.design, d, 0, segments)]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from earspan.analyses.windows.design import JOIN_SECONDS, SLOT_BLOCKS
+from earspan.analyses.windows.design import JOIN_SECONDS
 from earspan.analyses.windows.options import PAPER_DURATIONS, WindowsOptions
+from earspan.analyses.windows.slots import FULL_ROWS
 from earspan.errors import EarspanError
 from earspan.inputs.audio.pool import Piece, Places, Pool, choose_pieces
 from earspan.inputs.corpus.corpus import Corpus
@@ -17,7 +18,7 @@ class Source:
     def __init__(self, corpus: Corpus, sample_rate: int, options: WindowsOptions) -> None:
         self.options = options
         durations = options.durations or PAPER_DURATIONS
-        self._needed = max(FEWEST_TOKENS, (options.segments or 0) + SLOT_BLOCKS - 1)
+        self._needed = max(FEWEST_TOKENS, (options.segments or 0) + FULL_ROWS - 1)
         self._moments: list[tuple[int, float]] = []
         if options.word_selection:
             pieces = self._around_words(corpus, max(durations))

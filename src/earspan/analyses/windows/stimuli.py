@@ -8,12 +8,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from earspan.analyses.windows.design import SLOT_BLOCKS, Design, Round
+from earspan.analyses.windows.design import Design
+from earspan.analyses.windows.rounds import Round
+from earspan.analyses.windows.slots import Slots
 from earspan.inputs.audio.pool import Places, Pool
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.audio.splicing import delayed_in_parts, join
 
 Indices = NDArray[np.int64]
+
+GROUPS = 12
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Layout:
     duration: int
     onsets: Indices
     """[order, segment], for the segments that are scored."""
+    groups: Indices
+    """[segment]: its group in the jackknife."""
     rows: int
     period: int
     """Each order is `rows` repeats of `period` samples, alike but for the audio.
@@ -61,45 +67,51 @@ class Stimuli:
 
         # The blocks overlap by their margins, so that their kept parts make up the whole loop.
         step = len(design.kept) * design.tick
-        length = (design.blocks(round_) - 1) * step + design.block
+        length = (round_.blocks(design) - 1) * step + design.block
         audio = _looped(loops, -design.margin * design.tick - shift, length)
         blocks = sliding_window_view(audio, design.block, axis=1)[:, ::step]
         onsets = orders.argsort() * duration + shift
-        layout = Layout(duration, onsets, rows=count // columns, period=columns * duration)
+        layout = Layout(duration, onsets, _even_groups(count), count // columns, columns * duration)
         return np.concatenate(list(blocks)), layout
 
     def _slots(
         self, round_: Round, factor: float, rng: np.random.Generator
     ) -> tuple[Samples, Layout]:
         design, duration = self.design, round_.duration
-        runs = design.slot_runs(duration)
-        slots, starts = np.concatenate(runs), design.slot_onsets(duration, round_.turn)
-        chosen = _spread_over_phases(starts % design.tick, round_.segments // SLOT_BLOCKS)
+        grid = Slots(design, duration, round_.small)
+        slots, starts = np.concatenate(grid.runs), grid.onsets(round_.turn)
+        chosen = _spread_over_phases(starts % design.tick, round_.segments // grid.rows)
         first_slot, slots, starts = slots[0], slots[chosen], starts[chosen]
 
-        count = math.ceil(design.block / duration)
+        shape = grid.rows, math.ceil(design.block / duration)
         if design.excerpt is None:
-            segments = self._draw(round_, factor, rng, (SLOT_BLOCKS, count), np.s_[:, slots])
+            segments = self._draw(round_, factor, rng, shape, np.s_[:, slots])
             first = join(segments, design.crossfade)
         else:
             first, segments = self._natural(
-                round_, factor, rng, slots - first_slot, first_slot, count
+                round_, factor, rng, slots - first_slot, first_slot, shape
             )
         # A position embedding would differ between the two orders, so a segment keeps its slot
         # and changes its block.
-        rows = np.tile(np.arange(SLOT_BLOCKS)[:, None], count)
+        rows, columns = np.indices(shape)
         shuffled = rng.permuted(rows, axis=0)
-        second = join(segments[shuffled, np.arange(count)], design.crossfade)
+        segments = segments[shuffled, columns]
+        if grid.small:
+            unscored = ~np.isin(columns, slots)
+            length = duration + design.crossfade
+            centres = self.pool.draw(rng, int(unscored.sum()), length)
+            segments[unscored] = self.pool.read(centres, length, factor)
+        second = join(segments, design.crossfade)
 
-        between = [(one[-1] + 1 + other[0]) * duration // 2 for one, other in pairwise(runs)]
+        between = [(one[-1] + 1 + other[0]) * duration // 2 for one, other in pairwise(grid.runs)]
         blocks = np.concatenate([first[:, : design.block], second[:, : design.block]])
-        blocks = delayed_in_parts(
-            blocks, between, design.run_shifts(duration, round_.turn), design.crossfade
-        )
+        blocks = delayed_in_parts(blocks, between, grid.shifts(round_.turn), design.crossfade)
         period = design.ticks * design.tick
-        block_starts = np.stack([rows, shuffled.argsort(axis=0)])[..., slots] * period
-        onsets = block_starts + starts
-        return blocks, Layout(duration, onsets.reshape(2, -1), SLOT_BLOCKS, period)
+        onsets = np.stack([rows, shuffled.argsort(axis=0)])[..., slots] * period + starts
+        # Centring ties a slot's few rows together, so in a small round they share a group.
+        by_slot = np.tile(_even_groups(len(slots)), grid.rows)
+        groups = by_slot if grid.small else _even_groups(round_.segments)
+        return blocks, Layout(duration, onsets.reshape(2, -1), groups, grid.rows, period)
 
     def _natural(
         self,
@@ -108,18 +120,19 @@ class Stimuli:
         rng: np.random.Generator,
         slots: Indices,
         first_slot: int,
-        count: int,
+        shape: tuple[int, int],
     ) -> tuple[Samples, Samples]:
-        """Blocks of unbroken excerpts, and the same cut into `count` segments each.
+        """Blocks of unbroken excerpts, and the same cut into segments of `shape`, [block, slot].
 
         `slots` are the scored ones, counted from the first that could be, which is `first_slot`.
         Joins lie at the same places in all blocks, so a slot is scored in all or in none.
         """
         duration, crossfade = round_.duration, self.design.crossfade
         run, gap = self.design.natural_run(duration)
-        shape = SLOT_BLOCKS, math.ceil(count / (run + gap))
+        rows, count = shape
+        excerpts = rows, math.ceil(count / (run + gap))
         scored = np.s_[:, slots // (run + gap)]
-        speech = join(self._draw(round_, factor, rng, shape, scored), crossfade)
+        speech = join(self._draw(round_, factor, rng, excerpts, scored), crossfade)
         start = gap * duration // 2 - first_slot * duration
         padded = _looped(speech, start - crossfade // 2, count * duration + crossfade)
         segments = sliding_window_view(padded, duration + crossfade, axis=1)[:, ::duration]
@@ -143,6 +156,11 @@ class Stimuli:
             unused = order.permutation(self.words)[round_.earlier :]
             centres[scored] = unused[: round_.segments].reshape(centres[scored].shape)
         return self.pool.read(centres.ravel(), length, factor).reshape(*centres.shape, length)
+
+
+def _even_groups(count: int) -> Indices:
+    """Neighbours share their context, so a group is a run of them."""
+    return np.arange(count) * GROUPS // count
 
 
 def _spread_over_phases(phases: Indices, count: int) -> Indices:

@@ -15,8 +15,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from earspan.analyses.windows import format1
-from earspan.analyses.windows.design import Round
 from earspan.analyses.windows.experiment import Decided, Experiment
+from earspan.analyses.windows.rounds import Round
 from earspan.analyses.windows.schedule import Schedule
 from earspan.errors import EarspanError
 from earspan.results.storage import atomic, check_writable
