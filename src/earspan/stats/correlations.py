@@ -5,6 +5,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+CACHED_VALUES = 2**18
+FEWEST_AT_ONCE = 16  # segments: with fewer, copying them costs more than a call for each
+
 
 def pearson(sums: Tensor) -> Tensor:
     """The correlation from the centred sums of ab, aa and bb, [3, ...]. 0 where it is undefined."""
@@ -21,8 +24,16 @@ def lagged_products(
     `onsets` is [2, segment]: the frame at which each segment begins in either response.
     """
     products = first.new_zeros(len(lags), *first.shape[1:])
-    for one, other in onsets.T.tolist():
-        products.addcmul_(at_lags(first, one, lags), at_lags(second, other, lags))
+    at_once = CACHED_VALUES // products.numel()
+    if at_once < FEWEST_AT_ONCE:
+        for one, other in onsets.T.tolist():
+            products.addcmul_(at_lags(first, one, lags), at_lags(second, other, lags))
+        return products
+    steps = torch.arange(lags.start, lags.stop, device=first.device)
+    for some in torch.from_numpy(onsets).to(first.device).split(at_once, dim=1):
+        frames = ((some[..., None] + steps) % len(first)).flatten(1)
+        both = first.index_select(0, frames[0]) * second.index_select(0, frames[1])
+        products += both.unflatten(0, (-1, len(lags))).sum(0)
     return products
 
 
