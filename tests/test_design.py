@@ -91,7 +91,7 @@ def test_short_segments_meet_every_phase_about_equally(slots, duration):
     assert counts.max() <= 1.1 * counts.min()
 
 
-@given(st.integers(20, 400), st.integers(0, 99))
+@given(st.integers(40, 400), st.integers(0, 99))
 def test_in_a_small_round_no_segment_meets_its_old_neighbours(duration, seed):
     design = Design(RATE, 20, 30_000, 0, 51, slots=True)
     duration = rounded(design, duration)

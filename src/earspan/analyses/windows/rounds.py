@@ -45,15 +45,11 @@ def plan_rounds(design: Design, duration: int, have: int, more: int) -> list[Rou
         return []
     left = (design.most_segments or math.inf) - have
     if design.slots:
-        small = Slots(design, duration, small=True)
-        # Full rounds score more segments for their audio, so a small one must be enough by itself.
-        if max(more, FEWEST_AT_A_PHASE) <= small.segments <= left and small.cycle() == 1:
-            return [Round(duration, have, small.segments, small=True)]
-        full = Slots(design, duration)
-        multiple, fewest, size, cycle = FULL_ROWS, FULL_ROWS, full.segments, full.cycle()
-        count, first_turn = math.ceil(more / size / cycle) * cycle, have // size
+        slots = _cheaper_slots(design, duration, more, left)
+        multiple, fewest, size, small = slots.rows, slots.rows, slots.segments, slots.small
+        count, first_turn = slots.rounds_for(more), have // size
     else:
-        multiple = design.columns(duration)
+        multiple, small = design.columns(duration), False
         fewest, first_turn = max(FULL_ROWS, 2 * multiple), 0
         count, size = _free_rounds(design, duration, more)
     if count * size > left:  # smaller rounds, so that every shift still gets its share
@@ -62,7 +58,17 @@ def plan_rounds(design: Design, duration: int, have: int, more: int) -> list[Rou
         share = int(left / count) // multiple * multiple
         size = max(share, math.ceil(fewest / multiple) * multiple)
     earlier = range(0, int(min(count * size, left - size + 1)), size)
-    return [Round(duration, have + n, size, first_turn + n // size) for n in earlier]
+    return [Round(duration, have + n, size, first_turn + n // size, small) for n in earlier]
+
+
+def _cheaper_slots(design: Design, duration: int, more: int, left: float) -> Slots:
+    """Small rounds where they take less audio, and do not use up the `left` segments."""
+    full, small = Slots(design, duration), Slots(design, duration, small=True)
+    if small.segments < FEWEST_AT_A_PHASE:
+        return full
+    count = small.rounds_for(more)
+    cheaper = count * small.rows < full.rounds_for(more) * full.rows
+    return small if cheaper and count * small.segments <= left else full
 
 
 def _free_rounds(design: Design, duration: int, more: int) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from earspan.analyses.windows.design import FEWEST_AT_A_PHASE, Design
 
 FULL_ROWS, SMALL_ROWS = 12, 4  # blocks in each order
-MOST_SCORED = 2_500  # in one round; more would cost time and add nothing
+MOST_SCORED = 625  # slots in a block; more would cost more time than the model takes
 LONGEST_CYCLE = 64  # rounds
 
 
@@ -51,8 +51,7 @@ class Slots:
         else:
             parts = np.array_split(usable, max(min(len(shifts), len(usable) // 2), 1))
             runs = [part[:-1].tolist() for part in parts[:-1]] + [parts[-1].tolist()]
-        stride = math.ceil(sum(map(len, runs)) * self.rows / MOST_SCORED)
-        stride = max(stride, 2 if self.small else 1)
+        stride = max(math.ceil(sum(map(len, runs)) / MOST_SCORED), 2 if self.small else 1)
         while math.gcd(stride, design.columns(duration)) > 1:  # or some phases are never scored
             stride += 1
         return [run[::stride] for run in runs if run]
@@ -72,7 +71,12 @@ class Slots:
         runs = zip(self.runs, self.shifts(turn), strict=True)
         return np.array([slot * self.duration + shift for run, shift in runs for slot in run])
 
-    def cycle(self) -> int:
+    def rounds_for(self, segments: int) -> int:
+        """How many score this many, in whole cycles."""
+        cycle = self._cycle()
+        return math.ceil(segments / self.segments / cycle) * cycle
+
+    def _cycle(self) -> int:
         """After how many rounds every phase has had enough segments."""
         hop, phases = self.design.coarsest_hop, self.design.phases(self.duration)
         if hop is None or phases == 1:
