@@ -20,7 +20,7 @@ from earspan.models.model import Model
 LARGE = 1e6  # parameters
 
 
-def worthwhile(model: Model) -> bool:
+def is_large(model: Model) -> bool:
     return model.module is not None and sum(p.numel() for p in model.module.parameters()) >= LARGE
 
 

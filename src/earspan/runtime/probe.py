@@ -9,7 +9,7 @@ from earspan.errors import EarspanError
 from earspan.inputs.audio.recordings import Samples
 from earspan.runtime.baseline import TOLERANCE, Array, Baseline, Response
 from earspan.runtime.devices import Batching
-from earspan.runtime.kernels import has_bfloat16, worthwhile
+from earspan.runtime.kernels import has_bfloat16, is_large
 from earspan.runtime.runner import Execution, Runner
 from earspan.runtime.timing import Locality, Position, locality_of, position_of
 
@@ -52,7 +52,7 @@ def probe(
     _check_repeatable(plain, baseline)
     baseline.set_aside_rounding(baseline.change(*baseline.respond(plain, NUDGE * blocks[:1])))
 
-    runner = _with_kernels(plain, baseline) if worthwhile(plain.model) else plain
+    runner = _with_kernels(plain, baseline) if is_large(plain.model) else plain
     if bfloat16 and runner.execution.kernels and has_bfloat16(runner.device):
         runner = _with_bfloat16(runner, baseline)
     runner = _with_batches(runner, baseline, batching)

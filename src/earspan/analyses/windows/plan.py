@@ -12,11 +12,12 @@ from earspan.stats.windows import METHOD_ERROR, Windows
 
 Counts = NDArray[np.int64]
 
-PILOT_SEGMENTS = 48  # at a new duration, which is enough to draw its curve
+PILOT_SEGMENTS = 36  # at a new duration, which is enough to draw its curve
 FEWEST_DECIDING = 200  # no run stops on fewer at a duration that decides windows
 GROWTH = 2  # the most by which a stage multiplies the audio, so that plans rest on good estimates
 COARSE, FINE = 2, 1.5  # the ratio of neighbouring durations at first, and where windows lie
 REFINING = 0.1  # the share of a layer's windows for which a gap between durations is filled
+USUAL_LIMIT, OUTLYING_LIMIT, COSTLY_OUTLYING_LIMIT = 5_000, 40_000, 2_500  # see `patience`
 
 # The half-widths that a precision asks for, as multiples of it. With the layer's, two independent
 # runs that differ by the precision are told apart nine times in ten.
@@ -99,24 +100,33 @@ def _from_segments(half_width: float) -> float:
     return max(half_width**2 - (1.96 * METHOD_ERROR) ** 2, (half_width / 2) ** 2) ** 0.5
 
 
-def segments_for(wanted: list[Need], have: Counts, cost: Array, precision: float) -> Counts:
-    """The segments by duration at which every need is expected to be met.
+def patience(precision: float, *, outlying: bool, costly: bool) -> float:
+    """The segments, at the durations that decide a layer, after which no run waits for it.
+
+    Past the usual limit, what keeps an interval wide is a flat curve. A layer with `outlying`
+    frames does go on gaining, but so slowly that it would be nearly all of a `costly` model's run.
+    """
+    outlying_limit = COSTLY_OUTLYING_LIMIT if costly else OUTLYING_LIMIT
+    return (outlying_limit if outlying else USUAL_LIMIT) * max(0.1 / precision, 1) ** 2
+
+
+def segments_for(wanted: list[Need], have: Counts, cost: Array, limits: dict[str, float]) -> Counts:
+    """The segments by duration at which every need is met, or has reached its layer's limit.
 
     A variance is about the sum of demand / segments over durations, so its cheapest split gives
     each duration segments in proportion to the root of demand / cost.
     """
     want = have.astype(float)
-    for _, excess, demand in wanted:
+    for layer, excess, demand in wanted:
         want = np.maximum(want, FEWEST_DECIDING * (demand > 0.05))
-        if excess > 1:
+        variance, least = (demand / have).sum(), 1 / limits[layer]
+        if excess > 1 and variance > least:
             # Aim a little past the mark, or the last stages would creep up to it.
-            goal = max(0.95 / excess, 0.1) ** 2 * (demand / have).sum()
+            goal = 0.9 * max(variance / min(excess, 10) ** 2, least)
             tries = np.maximum(np.geomspace(1, 1e8, 400)[:, None] * np.sqrt(demand / cost), have)
             enough = (demand / tries).sum(1) <= goal
             want = np.maximum(want, tries[enough.argmax()])
-    # Past this, what keeps an interval wide is a flat curve and not a lack of segments.
-    most = max(50 / precision**2, 5_000)
-    return np.ceil(np.maximum(np.minimum(want, most), have)).astype(np.int64)
+    return np.ceil(want).astype(np.int64)
 
 
 def next_stage(have: Counts, want: Counts, smallest: Counts, cost: Array) -> Counts:

@@ -9,9 +9,11 @@ from earspan.analyses.windows import plan
 from earspan.analyses.windows.experiment import Experiment
 from earspan.analyses.windows.rounds import Round, per_block, plan_rounds
 from earspan.analyses.windows.slots import FULL_ROWS
+from earspan.runtime.kernels import is_large
 from earspan.stats.windows import Peaks, Windows, estimate_windows
 
 FEWEST_DURATIONS = 4  # from which a first estimate is made
+MANY_UNITS = 1_000  # the sign of a costly model, where a function hides its parameters
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +84,7 @@ def next_stage(
         needs = list(plan.needs(estimates, layers, options.target))
         if waiting := sorted({need.layer for need in needs if need.excess > 1}):
             logger.info("Short of the precision: %s.", ", ".join(waiting))
-        want = plan.segments_for(needs, have, cost, options.target)
+        want = plan.segments_for(needs, have, cost, _limits(experiment, options.target))
         if design.most_segments:
             want = np.maximum(np.minimum(want, design.most_segments - FULL_ROWS + 1), have)
         smallest = [sum(each.segments for each in plan_rounds(design, d, 0, 1)) for d in durations]
@@ -94,6 +96,17 @@ def next_stage(
         turns += [(index / len(rounds), each) for index, each in enumerate(rounds)]
     # Durations take turns, so that a run that runs out of time has served them all.
     return [each for _, each in sorted(turns)], float(np.maximum(want - have - more, 0) @ cost)
+
+
+def _limits(experiment: Experiment, precision: float) -> dict[str, float]:
+    """By layer."""
+    layers = experiment.runner.framing.layers
+    units = sum(each.units for each in layers.values())
+    costly = units >= MANY_UNITS or is_large(experiment.runner.model)
+    return {
+        name: plan.patience(precision, outlying=name in experiment.trimmed_layers, costly=costly)
+        for name in layers
+    }
 
 
 def _pilot(experiment: Experiment, durations: list[int], segments: int) -> list[Round]:
