@@ -74,12 +74,19 @@ def _edges(
         # Each edge only rises in truth. Sorting it keeps one dip of noise from moving the crossing.
         edge = np.sort(np.where(part, curve, np.nan), axis=0)
         levels = (level, level - uncertainty, level + uncertainty)
-        steps = np.stack([crossing(indices.astype(float) + 1, edge, each) for each in levels])
+        places, straight = indices.astype(float) + 1, _straightened(edge, peak)
+        steps = np.stack([crossing(places, straight, _straightened(each, peak)) for each in levels])
         return Span(*np.where(steps > 0, start + (steps - 1) * (lags[1] - lags[0]), -np.inf))
 
     after_onset = rise(indices[:, None] <= centre, lags[0])
     before_offset = rise(indices[:, None] >= centre, duration - lags[-1])
     return after_onset, before_offset
+
+
+def _straightened(correlations: Array, peak: Array) -> Array:
+    """An edge meets its plateau as a parabola does, so it is straight in the root of the gap."""
+    gap = correlations - peak
+    return np.sign(gap) * np.sqrt(np.abs(gap))
 
 
 def _pooled(spans: Span, weights: Array, frame: float) -> Span:
