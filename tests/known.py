@@ -46,7 +46,10 @@ def boxcars(width=0.2, rate=RATE, **options):
     return filters(envelope("flat", width, rate), **options)
 
 
-def boxcar_window(width):
+def boxcar_window(width, *, natural=False):
+    """In natural context only one order loses energy to the two ramps."""
+    if natural:
+        return 1000 * 0.75 * (width * (width - 0.02 / 2)) ** 0.5
     return 1000 * (0.75 * width - 0.02 / 8)
 
 

@@ -146,7 +146,7 @@ def test_a_curved_crossing_is_exact_on_durations_that_double(window, offset, sha
         "decay": 1 - 0.25**x,
         "power law": 1 - 1 / (1 + 3 * x),
     }
-    (found,) = crossing(durations, curve[shape][:, None], 0.75, curved=True)
+    (found,) = crossing(durations, curve[shape][:, None], 0.75, origin=0)
     assert found == pytest.approx(window, rel=0.002)
 
 

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-SHAPES = (-1.5, 3.0)  # 1 is a straight line, 0 an exponential, and less a heavy tail
-SATURATED = (0.98, 0.995)  # between these, a point comes to tell only that the curve has ended
+SHAPES = (-1.5, 3.0)  # see `_straightened`
+COMPACT = (0.0, 0.5)  # from one shape to the other, a window comes to count as compact
+HIGHEST = 1 - 1e-12
 
 
 class Bracket(NamedTuple):
@@ -25,31 +26,34 @@ def bracket(curves: Array, level: float | Array) -> Bracket:
     return Bracket(upper, ((level - before) / np.maximum(after - before, 1e-12)).clip(0, 1))
 
 
-def crossing(points: Array, curves: Array, level: float | Array, *, curved: bool = False) -> Array:
+def crossing(
+    points: Array, curves: Array, level: float | Array, *, origin: float | None = None
+) -> Array:
     """The point of each first crossing: 0 if it is there at once, and infinite if never.
 
-    It is found on a straight line, or with `curved` on the bend of a correlation over durations.
+    It is found on a straight line. Given the `origin`, the duration at which a correlation would
+    be 0, it is found on the bend of that correlation.
     """
     upper, fraction = bracket(curves, level)
-    if curved:
-        between = _curved_crossing(*_neighbours(points, curves, upper)[1:], level)
-    else:
+    if origin is None:
         between = points[upper - 1] + fraction * np.diff(points)[upper - 1]
+    else:
+        between = origin + _curved_crossing(*_neighbours(points - origin, curves, upper)[1:], level)
     reached = curves >= level
     return np.where(reached[0], 0, np.where(reached.any(0), between, np.inf))
 
 
-def crossing_weights(points: Array, curves: Array, level: float, *, curved: bool) -> Array:
+def crossing_weights(points: Array, curves: Array, level: float, *, origin: float | None) -> Array:
     """[point, unit]: raising a point by 1 moves the crossing as lowering the level by this does."""
     upper, fraction = bracket(curves, level)
     units = np.arange(curves.shape[1])
     weights = np.zeros(curves.shape)
     weights[upper - 1, units], weights[upper, units] = 1 - fraction, fraction
-    if not curved:
+    if origin is None:
         return weights
 
     step = 1e-3
-    rows, durations, values = _neighbours(points, curves, upper)
+    rows, durations, values = _neighbours(points - origin, curves, upper)
     plain = _curved_crossing(durations, values, level)
     by_level = _curved_crossing(durations, values, level - step) - plain
     usable = (fraction > 0) & (fraction < 1) & (by_level < 0)
@@ -65,58 +69,57 @@ def crossing_weights(points: Array, curves: Array, level: float, *, curved: bool
 def _neighbours(
     points: Array, curves: Array, upper: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], Array, Array]:
-    """Two points below each bracket and its own two, [4, unit]: their rows, places and values.
+    """A point below each bracket and its own two, [3, unit]: their rows, places and values.
 
-    Row -1 is the origin, since a segment of no length correlates with nothing. A point is passed
-    over if it lies too near the next to say anything of the bend.
+    Row -1 is the origin. A point is passed over if it lies too near the bracket to say anything
+    of the bend.
     """
     places = np.append(points, 0)
-
-    def below(row: NDArray[np.intp], following: NDArray[np.intp]) -> NDArray[np.intp]:
-        latest = places[row] - (places[following] - places[row]) / 4
-        return points.searchsorted(latest, side="right") - 1
-
-    second = below(upper - 1, upper)
-    rows = np.stack([below(second, upper - 1), second, upper - 1, upper])
+    latest = places[upper - 1] - (places[upper] - places[upper - 1]) / 4
+    rows = np.stack([points.searchsorted(latest, side="right") - 1, upper - 1, upper])
     values = np.where(rows < 0, 0, np.take_along_axis(curves, rows, 0))
     return rows, places[rows], values
 
 
 def _curved_crossing(durations: Array, values: Array, level: float | Array) -> Array:
-    """Between the last two of four points [4, unit].
+    """Between the last two of three points [3, unit], on the scale that makes the curve straight.
 
-    (1 - r) ** k is straight in the duration for a flat window at k = 1, for an exponential one in
-    the limit k = 0, and for a power law at some k under 0. The last three points give k.
+    A compact window has one scale, so its shape shows best from the origin: the crossfade distorts
+    the point below. Any other may have several scales, and its shape is taken from that point.
     """
+    bracket_only = np.array([[0], [1], [1]])
     with np.errstate(divide="ignore", invalid="ignore"):
-        shape = _shape(durations[1:], values[1:])
-        inside = _on_line(durations[2:], values[2:], level, shape)
-        # A curve that has reached 1 may have done so well before the last point, as a flat
-        # window's does. It is then continued from the points below.
-        shape = np.where(durations[1] > 0, _shape(durations[:3], values[:3]), 1)
-        continued = _on_line(durations[1:3], values[1:3], level, shape)
-        continued = np.where(values[2] > values[1], np.minimum(continued, inside), inside)
-        ended = np.interp(values[3], SATURATED, [0, 1])
-        return np.nan_to_num(inside + ended * (continued - inside)).clip(durations[2], durations[3])
+        nearby = _shape(durations, values)
+        from_origin = _shape(durations * bracket_only, values * bracket_only)
+        compact = np.interp(from_origin, COMPACT, [0, 1])
+        shape = nearby + compact * (from_origin - nearby)
+        start, end = _straightened(values[1:], shape)
+        fraction = (_straightened(level, shape) - start) / (end - start)
+    return durations[1] + np.nan_to_num(fraction).clip(0, 1) * (durations[2] - durations[1])
 
 
-def _straightened(values: Array | float, shape: Array) -> Array:
-    return -(np.maximum(1 - values, 1e-4) ** shape) / shape
+def _straightened(correlations: Array | float, shape: Array) -> Array:
+    """What grows in a straight line with the duration, for windows of this shape.
+
+    At 1 that is the correlation itself, as for a flat window, and at 0 it is -log(1 - r), as for an
+    exponential one. Between them lie rounded windows, with a Gaussian one near 0.5. Below 0 are
+    heavy tails, and above 1 curves that steepen.
+    """
+    r = np.clip(correlations, 0, HIGHEST)
+    power = 1 / (1 - shape.clip(0, 0.9999))
+    raised = np.maximum(r**power, 1e-300)
+    # This is (-log(1 - r^power))^(1 / power), in a form that holds where r^power underflows.
+    rounded = r * (-np.log1p(-raised) / raised) ** (1 / power)
+    return np.where((shape >= 0) & (shape < 1), rounded, -((1 - r) ** shape) / shape)
 
 
 def _shape(durations: Array, values: Array) -> Array:
-    """The k at which three points [3, unit] lie on a line, by bisection."""
+    """The shape for which three points [3, unit] lie on a line, by bisection."""
     low, high = (np.full(values.shape[1], end) for end in SHAPES)
     widths = np.diff(durations, axis=0)
-    for _ in range(20):
-        middle = (low + high) / 2  # never exactly 0, since 0 is a third of the way
+    for _ in range(14):
+        middle = (low + high) / 2
         first, second = np.diff(_straightened(values, middle), axis=0) / widths
         bends_down = first > second
         low, high = np.where(bends_down, low, middle), np.where(bends_down, middle, high)
     return (low + high) / 2
-
-
-def _on_line(durations: Array, values: Array, level: float | Array, shape: Array) -> Array:
-    start, end = _straightened(values, shape)
-    fraction = (_straightened(level, shape) - start) / (end - start)
-    return durations[0] + fraction * (durations[1] - durations[0])

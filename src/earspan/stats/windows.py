@@ -60,8 +60,8 @@ class Windows:
     """The degrees of freedom of that error."""
     method_error: Array
     """The deviation of the relative error that more segments would leave as it is."""
-    weights: Array
-    """[duration, unit]: how much each duration's peak counts at the crossing."""
+    leverage: Array
+    """[duration, unit]: how far the curve moves at the crossing with each peak's Fisher z."""
     influence: NDArray[np.float32]
     """[group, duration, unit]: each group's part in the error. Their squares sum to one."""
 
@@ -77,22 +77,24 @@ class Windows:
         return np.select(outside, [-np.inf, np.inf], self.window)
 
 
-def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool, curved: bool) -> Windows:
+def estimate_windows(
+    peaks: Peaks, threshold: float, *, pooled: bool, origin: float | None
+) -> Windows:
     """Interpolate each unit's window, with a 95% interval.
 
     The interval runs between the points where the curve crosses the threshold less and plus its
     own uncertainty there, so it is lopsided where the curve flattens, and may be open-ended.
-    Durations must have been measured independently.
+    Durations must have been measured independently. `origin` is as for `crossing`.
     """
     durations = peaks.durations
     gaussian_share = 3 * peaks.events / peaks.segments[:, None]
     lag_choice = np.interp(gaussian_share, [0, 1], LAG_CHOICE[::-1])
     deviation = peaks.deviation * lag_choice.astype(np.float32)
     variance = np.square(deviation, dtype=float).sum(0)
-    curves, weights = _curves_and_weights(peaks, threshold, pooled, curved)
-    window = crossing(durations, curves, threshold, curved=curved)
+    curves, weights = _curves_and_weights(peaks, threshold, pooled, origin)
+    window = crossing(durations, curves, threshold, origin=origin)
 
-    leverage = weights * (1 - curves**2).clip(min=0)  # from a peak's z to r at the crossing
+    leverage = weights * (1 - curves**2).clip(min=1e-6)
     shares = leverage**2 * variance + 1e-30
     curve_error = np.sqrt(shares.sum(0))
     # A variance that rests on few events is itself uncertain. Satterthwaite's rule joins them.
@@ -101,7 +103,7 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool, curved: bo
     t = stdtrit(freedom, 0.975)
     z_margin = t * curve_error / (1 - threshold**2)
     low, high = (
-        crossing(durations, curves, np.tanh(np.arctanh(threshold) + side), curved=curved)
+        crossing(durations, curves, np.tanh(np.arctanh(threshold) + side), origin=origin)
         for side in (-z_margin, z_margin)
     )
 
@@ -120,13 +122,13 @@ def estimate_windows(peaks: Peaks, threshold: float, *, pooled: bool, curved: bo
         error=_mean_side(below, above, np.log(durations[-1] / durations[0])) / t,
         freedom=freedom,
         method_error=method_error,
-        weights=weights,
+        leverage=leverage,
         influence=influence,
     )
 
 
 def _curves_and_weights(
-    peaks: Peaks, threshold: float, pooled: bool, curved: bool
+    peaks: Peaks, threshold: float, pooled: bool, origin: float | None
 ) -> tuple[Array, Array]:
     """The peaks after any pooling, and how much each raw peak counts at their crossing."""
     durations, chosen = peaks.durations, np.zeros(peaks.peak.shape[1])
@@ -137,7 +139,7 @@ def _curves_and_weights(
     curves = np.empty(peaks.peak.shape)
     for units, matrix in groups:
         curves[:, units] = matrix @ peaks.peak[:, units]
-    weights = crossing_weights(durations, curves, threshold, curved=curved)
+    weights = crossing_weights(durations, curves, threshold, origin=origin)
     for units, matrix in groups:
         weights[:, units] = matrix.T @ weights[:, units]
     return curves, weights

@@ -1,5 +1,6 @@
 """Between a result's dataset and the functions of arrays that its columns come from."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -35,14 +36,23 @@ def peak_variables(peaks: list[Peaks], prefix: str = "") -> dict[str, Any]:
     }
 
 
+def curve_origin(settings: dict[str, Any]) -> float:
+    """The duration at which a run's correlations would be 0.
+
+    Where both orders have ramps, they cost a segment the energy of a quarter of the crossfade.
+    """
+    return 0.0 if settings["context"] == "natural" else float(settings["crossfade"]) / 4
+
+
 def estimates(dataset: xr.Dataset, threshold: float, prefix: str = "") -> list[Windows]:
     """The windows at each stretch factor, from the stored peaks."""
-    pooled, curved = bool(dataset.attrs["pooled"]), bool(dataset.attrs.get("curved", 0))
+    pooled, settings = bool(dataset.attrs["pooled"]), json.loads(dataset.attrs["settings"])
+    origin = curve_origin(settings) if dataset.attrs.get("curved") else None
     found = []
     for index in range(dataset.sizes["stretch"]):
         arrays = {name: dataset[f"{prefix}{name}"].values[index] for name in PEAK_DIMENSIONS}
         peaks = Peaks(dataset.duration.values, dataset.segments.values, **arrays)
-        found.append(estimate_windows(peaks, threshold, pooled=pooled, curved=curved))
+        found.append(estimate_windows(peaks, threshold, pooled=pooled, origin=origin))
     return found
 
 

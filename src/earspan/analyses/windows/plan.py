@@ -78,8 +78,8 @@ def needs(
             pending = (status == "ok") | (status == "sparse")
             if not pending.any():
                 continue
-            weights = np.square(windows.weights[:, units][:, pending])
-            demand = (weights / weights.sum(0)).mean(1)
+            shares = np.square(windows.leverage[:, units][:, pending])
+            demand = (shares / shares.sum(0)).mean(1)
             # A unit that still lacks events counts as unresolved.
             widths = np.where(status == "sparse", np.inf, windows.half_width[units])[pending]
             excess = _from_segments(float(np.median(widths))) / _from_segments(UNIT * precision)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from earspan.analyses.windows import plan
+from earspan.analyses.windows.dataset import curve_origin
 from earspan.analyses.windows.experiment import Experiment
 from earspan.analyses.windows.rounds import Round, per_block, plan_rounds
 from earspan.analyses.windows.slots import FULL_ROWS
@@ -39,10 +40,9 @@ class Schedule:
 def estimates_of(experiment: Experiment, peaks: list[Peaks]) -> dict[float, Windows]:
     """By stretch factor."""
     options = experiment.options
+    origin = None if options.as_published else curve_origin(options.settings())
     return {
-        factor: estimate_windows(
-            each, options.threshold, pooled=options.pooled, curved=not options.as_published
-        )
+        factor: estimate_windows(each, options.threshold, pooled=options.pooled, origin=origin)
         for factor, each in zip(options.factors, peaks, strict=True)
     }
 
