@@ -1,19 +1,17 @@
-"""Runs whose truth is known, on shapes of window that no constant of the estimator was set on.
-
-The constants were set on the flat, peaked and decaying filters of `known.py`.
-"""
+"""Default runs whose truth is known, with the errors of their medians, intervals and tests."""
 
 import numpy as np
 import pandas as pd
 import torch
-from known import analytic_reach, analytic_window, filters, measure, white_noise
+from known import analytic_reach, analytic_window, filters, measure, position_code, white_noise
 from scipy.optimize import brentq
 from scipy.stats import multivariate_normal, norm
 
 import earspan
 
 # Each is an amplitude over time from 0 to 1, which runs from the present back into the past.
-FAMILIES = {
+# The estimator was built with the first six and those of `known.py` in view, and not the others.
+SEEN = {
     "gamma": lambda t: t**2 * np.exp(-12 * t),
     "triangle": lambda t: 1 - np.abs(2 * t - 1),
     "gaussian": lambda t: np.exp(-18 * (t - 0.5) ** 2),
@@ -21,6 +19,15 @@ FAMILIES = {
     "rising": lambda t: t,
     "trapezoid": lambda t: np.minimum(4 * np.minimum(t, 1 - t), 1),
 }
+UNSEEN = {
+    "falling": lambda t: 1 - t,
+    "dome": lambda t: np.sqrt(t * (1 - t)),
+    "power law": lambda t: 1 / (1 + 6 * t),
+    "step": lambda t: np.where(t < 0.4, 1, 0.6),
+    "swelling": lambda t: 0.3 + t**2,
+    "two humps": lambda t: 0.5 + np.sin(2 * np.pi * t) ** 2,
+}
+FAMILIES = SEEN | UNSEEN
 SCENARIOS = ["independent", "three sources", "huge frames", "stretched"]
 HUGE, RARE = 8, 0.02  # the gain of a huge frame, and the share of frames that have it
 DEFAULT = {"precision": 0.1, "durations": None}
@@ -68,12 +75,14 @@ def true_window(scenario, shape):
 
 
 def run(scenario, shape, audio, case, seed, layers=1):
+    """Every other dozen of cases has a position code, and so is measured in slots."""
     kinds = ["independent", "three sources"] if scenario == "stretched" else [scenario] * layers
     bank = {str(n): layer(kind, shape, 10 * case + n) for n, kind in enumerate(kinds)}
     stretch = [0.8, 1.2] if scenario == "stretched" else None
 
     def respond(samples):
-        return {name: each(samples) for name, each in bank.items()}
+        plain = {name: each(samples) for name, each in bank.items()}
+        return {name: position_code(x) for name, x in plain.items()} if case // 12 % 2 else plain
 
     return measure(respond, audio, stretch=stretch, seed=seed, **DEFAULT)
 
@@ -85,12 +94,12 @@ def excess(value, low, high, truth):
     )
 
 
-def trial(scenario, case, *, layers=1, power=False):
+def trial(scenario, case, *, layers=1, power=False, families=UNSEEN):
     """A row for each layer of two default runs with different seeds, or of one that is stretched.
 
     With `power`, a third run has a window that is 10% longer.
     """
-    family = list(FAMILIES)[case % len(FAMILIES)]
+    family = list(families)[case % len(families)]
     window = np.exp(np.random.default_rng(case).uniform(np.log(50), np.log(400)))
     shape = amplitude(family, window / (1.6 if scenario == "huge frames" else 1))
     audio, truth = white_noise(7200, seed=case), true_window(scenario, shape)
@@ -107,6 +116,7 @@ def trial(scenario, case, *, layers=1, power=False):
         natural = summary.query("stretch == 1")
         inside = (units.low_ms <= truth) & (truth <= units.high_ms)
         table = pd.DataFrame({"scenario": scenario, "family": family, "window": truth, "p": p})
+        table["orders"] = result.dataset.orders
         table["p"] = p if name == "first" else np.nan
         table["error"] = natural.median_ms.to_numpy() / truth - 1
         table["layer"] = excess(
