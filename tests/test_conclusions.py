@@ -123,6 +123,19 @@ def test_an_interval_allows_for_durations_that_are_far_apart(width, durations):
     assert summary.median_low_ms < boxcar_window(width) < summary.median_high_ms
 
 
+@pytest.mark.parametrize("segments", [100, 3000])
+def test_slots_do_not_shorten_a_nonlinear_window(segments):
+    shape = amplitude("gaussian", 120)
+    linear = filters(shape, 256)
+    durations = [0.12, 0.16, 0.2]
+    result = measure(
+        lambda x: position_code(linear(x) ** 2), segments=segments, durations=durations
+    )
+    # Squares of Gaussian values correlate as the square of the values' correlation.
+    truth = analytic_window(shape, 0.75**0.5)
+    assert median_ms(result) == pytest.approx(truth, rel=0.015 if segments > 100 else 0.03)
+
+
 def test_a_short_run_reads_as_long_as_a_long_one():
     model = boxcars(0.4, units=400)
     short, long = (median_ms(measure(model, white_noise(3600), segments=n)) for n in (400, 4000))

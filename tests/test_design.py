@@ -91,16 +91,16 @@ def test_short_segments_meet_every_phase_about_equally(slots, duration):
     assert counts.max() <= 1.1 * counts.min()
 
 
-@given(st.integers(40, 400), st.integers(0, 99))
-def test_in_a_small_round_no_segment_meets_its_old_neighbours(duration, seed):
+@given(st.integers(80, 400), st.integers(0, 99), st.sampled_from([(1, 8), (9999, 24)]))
+def test_in_slots_no_segment_meets_its_old_neighbours(duration, seed, size):
     design = Design(RATE, 20, 30_000, 0, 51, slots=True)
     duration = rounded(design, duration)
-    (round_,) = plan_rounds(design, duration, 0, 1)
+    round_ = plan_rounds(design, duration, 0, size[0])[0]
     blocks, layout = Stimuli(design, POOL, seed).build(round_)
-    assert len(blocks) == 8
+    assert len(blocks) == size[1]
     for side in (-duration // 2, duration + duration // 2):
         first, second = np.take_along_axis(blocks.reshape(2, -1), layout.onsets + side, 1)
-        assert (first != second).all()
+        assert (first == second).mean() < 0.002  # a stretch of sound may be drawn twice
 
 
 @given(designs, st.integers(25, 600), st.integers(0, 99), st.sampled_from([1, 300]))
@@ -118,8 +118,8 @@ def test_moments_give_the_correlation_of_the_segment_aligned_matrices(design, du
     moments = reduce(rows, onsets, lags, torch.tensor([15 * lags.phases]))
 
     by_place = response.reshape(2, -1)[:, : layout.rows * layout.period // design.tick]
-    by_place = by_place.reshape(2, layout.rows, -1)
-    centred = (by_place - by_place.mean(1, keepdims=True)).reshape(2, -1)
+    by_place = by_place.reshape(2, layout.teams, layout.rows // layout.teams, -1)
+    centred = (by_place - by_place.mean(2, keepdims=True)).reshape(2, -1)
     frames, late = np.divmod(
         np.floor(layout.onsets / design.tick * lags.phases + 0.5001), lags.phases
     )

@@ -85,5 +85,5 @@ def jackknife_deviations(by_group: Tensor) -> Tensor:
     """
     rest = by_group.sum(2, keepdim=True, dtype=torch.float64) - by_group
     z = sharpened(pearson(rest)).clamp(-HIGHEST, HIGHEST).atanh()
-    # The usual factor (G - 1) / G is left out: centring on 12 rows has already taken it.
+    # The usual factor (G - 1) / G is left out, which allows for groups that touch.
     return (z - z.mean(0)).float()

@@ -99,6 +99,7 @@ class Onsets:
     first_row: NDArray[np.bool_]
     """[segment]: those of one row, which stand for all the places in a period."""
     rows: int
+    teams: int
     period: int
     """Frames."""
     duration: int
@@ -112,7 +113,9 @@ class Onsets:
         first_row[np.unique(layout.onsets[0] % layout.period, return_index=True)[1]] = True
         period, duration = (-(-n * band.frames // tick) for n in (layout.period, layout.duration))
         phase = phases - 1 - late[0]
-        return cls(frames, phase, layout.groups, first_row, layout.rows, period, duration)
+        return cls(
+            frames, phase, layout.groups, first_row, layout.rows, layout.teams, period, duration
+        )
 
     def by_row(self, response: Tensor) -> Tensor:
         """A round's response [2 x blocks, frame, ...] as [order, row, place, ...]."""
@@ -130,7 +133,7 @@ def reduce(
     """
     places = onsets.frames[0] % onsets.period
     scored = range(places.min(), min(places.max() + onsets.duration, onsets.period))
-    squares, powers = _centre(rows, scored, kept)
+    squares, powers = _centre(rows, onsets.teams, scored, kept)
     powers[0] = len(places)
     orders = rows.flatten(1, 2)
     masks = None if kept is None else kept.flatten(1, 2)
@@ -159,8 +162,8 @@ def reduce(
     return moments
 
 
-def _centre(rows: Tensor, scored: range, kept: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Take the mean at each place out of [order, row, place, unit], and a position code with it.
+def _centre(rows: Tensor, teams: int, scored: range, kept: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Take each team's mean at each place out of [order, row, place, unit], and so any position.
 
     Gives the sums of squares [order, place, unit], and `Moments.powers` over the places `scored`.
     """
@@ -173,13 +176,14 @@ def _centre(rows: Tensor, scored: range, kept: Tensor | None) -> tuple[Tensor, T
     for order, start in product(range(2), range(0, period, step)):
         places = slice(start, start + step)
         part = rows[order, :, places]
+        by_team = part.unflatten(0, (teams, -1))
         if kept is None:
-            mean = part.mean(0)
-            part.sub_(mean)
+            mean = by_team.mean(1, keepdim=True)
+            by_team.sub_(mean)
         else:
-            mask = kept[order, :, places]
-            mean = (part * mask).sum(0) / mask.sum(0).clamp(min=1)
-            part.sub_(mean).mul_(mask)
+            mask = kept[order, :, places].unflatten(0, (teams, -1))
+            mean = (by_team * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True).clamp(min=1)
+            by_team.sub_(mean).mul_(mask)
         square = part.square()
         squares[order, places] = square.sum(0)
         if order == 0:
@@ -187,7 +191,7 @@ def _centre(rows: Tensor, scored: range, kept: Tensor | None) -> tuple[Tensor, T
             total = squares[0, places][inside].sum(0)
             # Fourth powers of the raw values could overflow or vanish.
             shares = square[:, inside].div_(total.clamp(min=1e-30)).square_().sum((0, 1))
-            powers.squared_means.add_(count * mean[inside].square_().sum(0).cpu())
+            powers.squared_means.add_(count * mean[:, 0, inside].square_().mean(0).sum(0).cpu())
             powers.squares.add_(total.cpu())
             powers.fourth_powers.add_(shares.cpu() * total.cpu().double() ** 2)
     return squares, both

@@ -1,8 +1,11 @@
 """The places in a block at which a round of slots scores segments, and the phases that they meet.
 
-In a full round, every slot's segments move at random among 12 blocks. A small round has 4. A
-segment would then often meet its old neighbours, so only every other slot is scored, and those
-between hold new sound in each order.
+A position embedding would differ between two orders, so a segment keeps its slot and changes its
+block. It must not meet its old neighbours there, or a nonlinear unit's correlation would rise.
+
+A full round has two teams of six blocks in each order. Segments in even slots stay in their team,
+and those in odd slots go to the other. A small round has one team of four. It scores every other
+slot at most, and the slots between hold new sound in each order.
 """
 
 import math
@@ -29,6 +32,10 @@ class Slots:
     def rows(self) -> int:
         """The blocks in each order."""
         return SMALL_ROWS if self.small else FULL_ROWS
+
+    @property
+    def teams(self) -> int:
+        return 1 if self.small else 2
 
     @property
     def segments(self) -> int:
@@ -70,6 +77,13 @@ class Slots:
         """The sample of a block at which each scored slot begins."""
         runs = zip(self.runs, self.shifts(turn), strict=True)
         return np.array([slot * self.duration + shift for run, shift in runs for slot in run])
+
+    def shuffled(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
+        """[row, slot]: the first order's row of each segment in the second, for `count` slots."""
+        rows = np.indices((self.rows, count))[0].reshape(self.teams, -1, count)
+        shuffled = rng.permuted(rows, axis=1)
+        shuffled[..., 1::2] = shuffled[::-1, :, 1::2].copy()
+        return shuffled.reshape(self.rows, count)
 
     def rounds_for(self, segments: int) -> int:
         """How many score this many, in whole cycles."""

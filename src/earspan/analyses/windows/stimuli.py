@@ -35,6 +35,8 @@ class Layout:
 
     A segment keeps its place in the period, which is whole ticks, and changes its row.
     """
+    teams: int = 1
+    """Equal sets of rows, each of which has its own mean."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class Stimuli:
         audio = _looped(loops, -design.margin * design.tick - shift, length)
         blocks = sliding_window_view(audio, design.block, axis=1)[:, ::step]
         onsets = orders.argsort() * duration + shift
-        layout = Layout(duration, onsets, _even_groups(count), count // columns, columns * duration)
+        groups = np.arange(count) * GROUPS // count  # neighbours share their context
+        layout = Layout(duration, onsets, groups, count // columns, columns * duration)
         return np.concatenate(list(blocks)), layout
 
     def _slots(
@@ -91,10 +94,8 @@ class Stimuli:
             first, segments = self._natural(
                 round_, factor, rng, slots - first_slot, first_slot, shape
             )
-        # A position embedding would differ between the two orders, so a segment keeps its slot
-        # and changes its block.
         rows, columns = np.indices(shape)
-        shuffled = rng.permuted(rows, axis=0)
+        shuffled = grid.shuffled(shape[1], rng)
         segments = segments[shuffled, columns]
         if grid.small:
             unscored = ~np.isin(columns, slots)
@@ -108,10 +109,10 @@ class Stimuli:
         blocks = delayed_in_parts(blocks, between, grid.shifts(round_.turn), design.crossfade)
         period = design.ticks * design.tick
         onsets = np.stack([rows, shuffled.argsort(axis=0)])[..., slots] * period + starts
-        # Centring ties a slot's few rows together, so in a small round they share a group.
-        by_slot = np.tile(_even_groups(len(slots)), grid.rows)
-        groups = by_slot if grid.small else _even_groups(round_.segments)
-        return blocks, Layout(duration, onsets.reshape(2, -1), groups, grid.rows, period)
+        groups = _slot_groups(grid, len(slots), round_.turn)
+        return blocks, Layout(
+            duration, onsets.reshape(2, -1), groups, grid.rows, period, grid.teams
+        )
 
     def _natural(
         self,
@@ -158,9 +159,16 @@ class Stimuli:
         return self.pool.read(centres.ravel(), length, factor).reshape(*centres.shape, length)
 
 
-def _even_groups(count: int) -> Indices:
-    """Neighbours share their context, so a group is a run of them."""
-    return np.arange(count) * GROUPS // count
+def _slot_groups(grid: Slots, slots: int, turn: int) -> Indices:
+    """The jackknife group of each segment, row by row.
+
+    Centring ties a team's segments at one slot together, and neighbours share their context. So
+    short stretches of slots are dealt out whole, and each group meets every part of the block.
+    """
+    count = slots * grid.teams
+    stretches = np.arange(count) * min(count, 4 * GROUPS) // count
+    groups = (stretches + turn * count) % GROUPS
+    return groups.reshape(slots, grid.teams).T.repeat(grid.rows // grid.teams, axis=0).ravel()
 
 
 def _spread_over_phases(phases: Indices, count: int) -> Indices:
