@@ -60,16 +60,26 @@ def test_runs_that_heard_the_same_segments_are_paired():
     assert width(0) < 0.7 * width(1)
 
 
-def test_a_few_huge_frames_are_named_and_the_median_is_given_without_them():
+@pytest.mark.parametrize("code", [0, 100])
+def test_a_few_huge_frames_are_named_and_the_median_is_given_without_them(code):
     shape = amplitude("trapezoid", 100)
-    result = measure(layer("huge frames", shape, 0), white_noise(3600), **DEFAULT)
+    plain = layer("huge frames", shape, 0)
+    result = measure(lambda x: position_code(plain(x), code), white_noise(3600), **DEFAULT)
     summary = result.summary().iloc[0]
-    assert summary.outlier_frames == pytest.approx(0.02, abs=0.005)
-    assert summary.outlier_variance == pytest.approx(64 * 0.02 / (1 + 63 * 0.02), abs=0.03)
     assert summary.trimmed_ms == pytest.approx(100, rel=0.03)
     assert summary.median_ms == pytest.approx(true_window("huge frames", shape), rel=0.08)
     assert "A few frames carry most of the variance in output" in result.notes[-1]
     assert f"{summary.trimmed_ms:.0f} (" in repr(result)
+
+
+@pytest.mark.parametrize(("code", "segments"), [(0, 1000), (100, 100), (100, 1000)])
+def test_the_share_of_huge_frames_is_the_planted_one(code, segments):
+    plain = layer("huge frames", amplitude("trapezoid", 100), 0)
+    # Ramps would lower the level, and so the share of frames that pass the trigger.
+    result = measure(lambda x: position_code(plain(x), code), segments=segments, crossfade=0)
+    summary = result.summary().iloc[0]
+    assert summary.outlier_frames == pytest.approx(0.02, abs=0.003)
+    assert summary.outlier_variance == pytest.approx(64 * 0.02 / (1 + 63 * 0.02), abs=0.03)
 
 
 def test_a_run_waits_for_its_adaptation():

@@ -22,18 +22,36 @@ class Outliers(NamedTuple):
 
 
 def find_outliers(centred: Tensor) -> tuple[Tensor, Outliers]:
-    """Which frames of one layer's centred response [..., unit] are outliers, and their sums."""
-    sizes = torch.linalg.vector_norm(centred, dim=-1).square_().nan_to_num_(0, 0)
+    """Which frames of one layer's response are outliers, and their sums.
+
+    `centred` is [team, row, place, unit], less the mean over its rows. Among few rows a huge frame
+    drags that mean along, and the others look large too. There the mean is taken again, with
+    little weight on large frames.
+    """
+    by_place = centred.transpose(1, 2)
+    sizes = _sizes(by_place, 1 / centred.shape[1])
+    usual = sizes.median().clamp(min=1e-30)
+    dragged = (sizes > TIMES_THE_MEDIAN * usual).any(-1)
+    frames, weights = by_place[dragged], (usual / sizes[dragged].clamp(min=usual)).square()
+    weights /= weights.sum(-1, keepdim=True)
+    sizes[dragged] = _sizes(frames - weights[:, None] @ frames, weights)
+
     outlying = sizes > TIMES_THE_MEDIAN * sizes.median()
     sums = outlying.sum(), sizes.sum(), (sizes * outlying).sum()
-    return outlying, Outliers(sizes.numel(), *map(float, sums))
+    return outlying.transpose(1, 2), Outliers(sizes.numel(), *map(float, sums))
+
+
+def _sizes(centred: Tensor, own_share: Tensor | float) -> Tensor:
+    """Squared distances from the true mean, given each frame's share in the one taken out."""
+    squares = torch.linalg.vector_norm(centred, dim=-1).square_()
+    return (squares / (1 - own_share)).nan_to_num_(0, 0)
 
 
 def suspect_layers(runner: Runner, blocks: Samples, kept: range) -> list[str]:
     """The layers whose outliers carry much of their variance in these blocks."""
     suspects = []
     for name, response in runner.framing.by_layer(runner.respond(blocks, kept).bands).items():
-        _, sums = find_outliers(response - response.mean(0))
+        _, sums = find_outliers((response - response.mean(0))[None])
         if sums.outlying_variance > SUSPECT * sums.variance:
             suspects.append(name)
     return suspects

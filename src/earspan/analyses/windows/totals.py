@@ -95,14 +95,15 @@ class Totals:
             known = best if best[0] >= 0 else None
             if layer := track.trimmed_layer:
                 rows = centred[layer].contiguous()
-                kept = (~outlying[layer])[..., None].to(rows)
+                kept = (~outlying[layer]).reshape(*rows.shape[:-1], 1).to(rows)
                 moments.append(reduce(rows, onsets, lags, known, kept))
             else:
                 rows = onsets.by_row(responses[index])
                 moments.append(reduce(rows, onsets, lags, known))
                 for name, units in band.layers.items():
                     centred[name] = rows[..., units]
-                    outlying[name], outliers[name] = find_outliers(centred[name])
+                    teams = centred[name].unflatten(1, (layout.teams, -1)).flatten(0, 1)
+                    outlying[name], outliers[name] = find_outliers(teams)
         by_layer = [outliers[name] for name in self.framing.layers]
         return Reduced(layout.duration, moments, torch.tensor(by_layer, dtype=torch.float64))
 
