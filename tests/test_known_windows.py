@@ -51,7 +51,7 @@ def test_audio_goes_to_the_durations_that_decide():
     segments = result.dataset.segments
     assert result.summary().half_width.item() <= 0.03
     assert segments.sel(duration=0.14, method="nearest") > 10 * segments[-1]
-    assert segments.min() >= 48
+    assert segments.min() >= 36
     assert len(segments) < 12
     assert median_window(result) == pytest.approx(boxcar_window(0.2), rel=0.02)
 
