@@ -1,7 +1,7 @@
 """A model's plain response to one block, as the yardstick for any other way of computing it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,10 @@ def unit_statistics(first: Tensor, second: Tensor) -> UnitStatistics:
     return UnitStatistics(first.cpu().double().square().mean(0), variance, kurtosis, early_sum)
 
 
+def _mean(squares: Tensor) -> Tensor:
+    return squares.mean(0, dtype=torch.float64)
+
+
 class Baseline:
     """Arrays are [unit], with the units of all layers in their order."""
 
@@ -80,17 +84,19 @@ class Baseline:
         bands = runner.respond(blocks, range(self.ticks)).bands
         return [self._copy(bands, row) for row in range(len(blocks))]
 
-    def mismatch(self, one: Response, other: Response) -> Array:
-        """[tick, unit]."""
-        pairs = zip(one, other, strict=True)
-        squares = [(a - b).square_().mean(1).nan_to_num_(0, 0) for a, b in pairs]
-        return self.framing.by_unit(squares) / (2 * self._scale)
+    def mismatch(
+        self, response: Iterable[Tensor], over_ticks: Callable[[Tensor], Tensor] = _mean
+    ) -> Array:
+        """With the baseline, [..., unit]. `over_ticks` sums up one band's [tick, unit]."""
+        pairs = zip(self.response, response, strict=True)
+        squares = ((a - b).square_().mean(1).nan_to_num_(0, 0).cpu() for a, b in pairs)
+        return self.framing.by_unit([over_ticks(each) for each in squares]) / (2 * self._scale)
 
     def change(self, response: Response) -> Array:
         """Each unit's mismatch with the baseline. It is 1 or more if only one of them is finite."""
         pairs = zip(self.response, response, strict=True)
         broken = [(a.isfinite() != b.isfinite()).flatten(0, 1).any(0) for a, b in pairs]
-        return self.mismatch(self.response, response).mean(0) + self.framing.by_unit(broken)
+        return self.mismatch(response) + self.framing.by_unit(broken)
 
     def set_aside_rounding(self, change: Array) -> None:
         """Stop judging the units that changed, given a change that should only have re-rounded."""

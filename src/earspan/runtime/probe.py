@@ -77,7 +77,7 @@ def random_model_error(name: str) -> EarspanError:
 
 def _check_repeatable(runner: Runner, baseline: Baseline) -> None:
     (again,) = baseline.respond(runner, baseline.blocks[:1])
-    if baseline.mismatch(baseline.response, again).mean(0).max() > TOLERANCE:
+    if baseline.mismatch(again).max() > TOLERANCE:
         raise random_model_error(runner.model.name)
 
 

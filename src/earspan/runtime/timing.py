@@ -3,10 +3,13 @@
 import logging
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from earspan.errors import EarspanError
 from earspan.inputs.audio.recordings import Samples
@@ -54,22 +57,25 @@ def _margin(runner: Runner, baseline: Baseline, ticks_per_second: float) -> int 
     """The least margin within which the same audio gives the same response at any place."""
     ticks = baseline.ticks
     to_end = np.minimum(np.arange(ticks), np.arange(ticks)[::-1])
-    mismatches, distances = [], []
+    tried = (max(math.ceil(each * ticks_per_second), baseline.uncovered) for each in MARGIN_SECONDS)
+    margins = np.array([each for each in tried if each < ticks / 5], int)
+    sums, counts = [], []
     for shift in _two_primes(ticks // 2 + 1):  # no periodic position code repeats after both
         moved = np.roll(baseline.blocks[:1], shift * runner.framing.tick, axis=1)
         (response,) = baseline.respond(runner, moved)
-        moved_back = [band.roll(-shift, 0) for band in response]
-        mismatches.append(baseline.mismatch(baseline.response, moved_back))
-        distances.append(np.minimum(to_end, np.roll(to_end, -shift)))
-    mismatch, distance = np.concatenate(mismatches), np.concatenate(distances)
+        inside = np.minimum(to_end, np.roll(to_end, -shift)) >= margins[:, None]  # [margin, tick]
+        moved_back = (band.roll(-shift, 0) for band in response)
+        sums.append(baseline.mismatch(moved_back, partial(_sums_over, inside)))
+        counts.append(inside.sum(1, keepdims=True))
 
-    for seconds in MARGIN_SECONDS:
-        margin = max(math.ceil(seconds * ticks_per_second), baseline.uncovered)
-        if margin >= ticks / 5:
-            break
-        if baseline.first_differing(mismatch[distance >= margin].mean(0)) is None:
-            return margin
+    for margin, mismatch in zip(margins.tolist(), np.add(*sums) / np.add(*counts), strict=True):
+        if baseline.first_differing(mismatch) is None:
+            return int(margin)
     return None
+
+
+def _sums_over(chosen: NDArray[np.bool_], squares: Tensor) -> Tensor:
+    return torch.from_numpy(chosen).double() @ squares.double()
 
 
 def _two_primes(most: int) -> tuple[int, int]:
@@ -81,19 +87,22 @@ def _delayed(runner: Runner, baseline: Baseline, ticks_per_second: float) -> NDA
     """Units that hardly change while a piece of the sound does, but do at another time."""
     ticks, tick = baseline.ticks, runner.framing.tick
     length = min(math.ceil(DELAY_SECONDS * ticks_per_second), ticks // 3)
-    during: list[Array] = []
-    at_most: list[Array] = []
+    found = []
     for start in (ticks // 8, ticks - ticks // 8 - length):
         piece = slice(start * tick, (start + length) * tick)
         edited = baseline.blocks[:1].copy()
         edited[0, piece] = baseline.blocks[1, piece]
-        mismatch = baseline.mismatch(baseline.response, *baseline.respond(runner, edited))
-        totals = np.cumsum(np.pad(mismatch, [(1, 0), (0, 0)]), axis=0)
-        running_mean = (totals[length:] - totals[:-length]) / length
-        during.append(running_mean[start])
-        at_most.append(running_mean.max(0))
-    most = np.max(at_most, axis=0)
-    return (most > 0.05) & (np.max(during, axis=0) < 0.01 * most)
+        (response,) = baseline.respond(runner, edited)
+        found.append(baseline.mismatch(response, partial(_during_and_at_most, start, length)))
+    during, at_most = np.max(found, axis=0)
+    return (at_most > 0.05) & (during < 0.01 * at_most)
+
+
+def _during_and_at_most(start: int, length: int, squares: Tensor) -> Tensor:
+    """The mean over the `length` ticks from `start`, and the greatest over any such stretch."""
+    totals = functional.pad(squares, (0, 0, 1, 0)).cumsum(0, dtype=torch.float64)
+    running_mean = (totals[length:] - totals[:-length]) / length
+    return torch.stack([running_mean[start], running_mean.amax(0)])
 
 
 def position_of(runner: Runner, baseline: Baseline) -> Position:
