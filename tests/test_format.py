@@ -11,6 +11,7 @@ from known import boxcar_window, boxcars, measure
 from safetensors import safe_open
 
 import earspan
+from earspan.runtime import bands
 
 FILES = Path(__file__).parent / "format1"
 
@@ -67,3 +68,19 @@ def test_a_recogniser_gives_what_it_gave():
         found = earspan.load_model(FILES / "recogniser").module(samples)[0]
     stored = pd.read_csv(FILES / "recogniser" / "output.csv").to_numpy("f")
     torch.testing.assert_close(found, torch.tensor(stored), atol=1e-3, rtol=0)
+
+
+def test_an_unfinished_run_is_divided_among_todays_bands(tmp_path, monkeypatch):
+    long, short = boxcars(0.2, units=2), boxcars(0.1, units=1)
+
+    def resumed(name):
+        folder = shutil.copytree(FILES / "two-layers", tmp_path / name)
+        options = {"durations": [0.06, 0.2], "precision": 0.02, "max_seconds": 0}
+        result = measure(
+            lambda x: {"long": long(x), "short": short(x)}, checkpoint=folder, **options
+        )
+        return result.to_dataframe()
+
+    together = resumed("together")
+    monkeypatch.setattr(bands, "MOST_UNITS", 2)
+    pd.testing.assert_frame_equal(resumed("apart"), together, rtol=1e-4)

@@ -20,11 +20,12 @@ from earspan.models.layers import Layer
 from earspan.models.model import Model
 
 FINEST_HOP = 0.005  # seconds; faster layers are read at every few frames
+MOST_UNITS = 4096  # in a band of several layers. Work goes band by band, so this bounds its memory
 
 
 @dataclass(frozen=True)
 class Band:
-    """The layers that are read at one frame rate, side by side as one array of units."""
+    """Layers that are read at one frame rate, side by side as one array of units."""
 
     frames: int
     """In a tick."""
@@ -71,7 +72,8 @@ class Framing:
                 layers=_side_by_side(members),
                 columns=np.concatenate([np.r_[columns[layer.name]] for layer in members]),
             )
-            for frames, members in by_frames.items()
+            for frames, alike in by_frames.items()
+            for members in _in_parts(alike)
         ]
         return cls({layer.name: layer for layer in layers}, columns, tick, bands)
 
@@ -114,6 +116,15 @@ def _frames_read(layer: Layer, tick: int, sample_rate: int) -> int:
     own = int(tick / layer.hop)
     longest_stride = max(int(FINEST_HOP * sample_rate / layer.hop), 1)
     return own // max(stride for stride in range(1, longest_stride + 1) if own % stride == 0)
+
+
+def _in_parts(layers: list[Layer]) -> list[list[Layer]]:
+    parts = [layers[:1]]
+    for layer in layers[1:]:
+        if sum(each.units for each in parts[-1]) + layer.units > MOST_UNITS:
+            parts.append([])
+        parts[-1].append(layer)
+    return parts
 
 
 def _side_by_side(layers: list[Layer]) -> dict[str, slice]:

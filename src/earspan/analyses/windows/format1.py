@@ -1,12 +1,16 @@
 """Unfinished runs of format 1, in today's form.
 
-They counted durations in ticks, had every segment at one phase, and numbered their tensors.
+They counted durations in ticks, had every segment at one phase and one band for each frame rate,
+and numbered their tensors.
 """
 
+from collections import defaultdict
 from itertools import product
 from typing import Any
 
 from torch import Tensor
+
+from earspan.runtime.bands import Band
 
 
 def migrated(header: dict[str, Any]) -> dict[str, Any]:
@@ -26,14 +30,20 @@ def migrated(header: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def load(file: Any, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+def load(file: Any, header: dict[str, Any], tensors: dict[str, Tensor], bands: list[Band]) -> None:
     """Fill `tensors` from the open file, given its `migrated` header."""
-    identity = header["identity"]
-    bands = len({name.split("/")[2] for name in tensors if name.endswith("best_lag")})
-    places = product(range(len(identity["stretch"])), identity["durations"], range(bands))
-    prefixes = ["/".join(map(str, place)) for place in places]
-    names = [f"{prefix}/{part}" for prefix in prefixes for part in ("by_lag", "by_group", "powers")]
+    identity, by_rate = header["identity"], defaultdict(list)
+    for index, band in enumerate(bands):
+        by_rate[band.frames].append(index)
+    places = list(product(range(len(identity["stretch"])), identity["durations"], by_rate.values()))
+    stored: list[Any] = [
+        (*place, part) for place in places for part in ("by_lag", "by_group", "powers")
+    ]
     if not header["in_pilot"]:  # before that, the stored lags are only zeros
-        names += [f"{prefix}/best_lag" for prefix in prefixes]
-    for number, name in enumerate(names):
-        tensors[name].copy_(file.get_tensor(str(number)).view_as(tensors[name]))
+        stored += [(*place, "best_lag") for place in places]
+    for number, (stretch, duration, indices, part) in enumerate(stored):
+        sizes = [len(bands[index].columns) for index in indices]
+        by_band = file.get_tensor(str(number)).split(sizes, dim=-1)
+        for index, values in zip(indices, by_band, strict=True):
+            target = tensors[f"{stretch}/{duration}/{index}/{part}"]
+            target.copy_(values.reshape(target.shape))

@@ -100,7 +100,7 @@ class UnfinishedRun:
         """Fill `tensors`, which must be those of the stored schedule."""
         with _opened(self.path) as (header, file):
             if header["format"] == 1:
-                format1.load(file, header, tensors)
+                format1.load(file, header, tensors, self.experiment.runner.framing.bands)
                 return
             for name, tensor in tensors.items():
                 tensor.copy_(file.get_tensor(name))
