@@ -30,4 +30,9 @@ def memory_reused() -> Iterator[None]:
         yield
     finally:
         pieces.clear()
+        give_back_free_pages()
+
+
+def give_back_free_pages() -> None:
+    if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -16,6 +16,7 @@ from earspan.inputs.audio.recordings import Samples
 from earspan.models.model import Model, out_of_memory
 from earspan.runtime.bands import Framing
 from earspan.runtime.kernels import Kernels, kernels_name
+from earspan.runtime.scratch import MOST_HELD, Scratch
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +48,8 @@ class Usage:
 
     store: Tensor | None = None
     """The memory that responses are written to, kept because fresh pages are slow."""
+    scratch: Scratch | None = None
+    """Where the store came from."""
     seconds_fed: float = 0.0
     largest_batch: int = 1
     batch_limit: float = math.inf
@@ -80,6 +83,7 @@ class Runner:
                 missing = self._pass(samples, [band[rows] for band in bands], kept)
                 uncovered = max(uncovered, missing)
                 done += size
+            self.put_away()
         self.usage.seconds_fed += len(inputs) * seconds
         return Responses(bands, uncovered)
 
@@ -115,7 +119,12 @@ class Runner:
 
     def release(self) -> None:
         """Free the memory that holds responses."""
-        self.usage.store = None
+        self.usage.store = self.usage.scratch = None
+
+    def put_away(self) -> None:
+        """If the responses are very large, leave them to their file until they are next used."""
+        if self.usage.scratch:
+            self.usage.scratch.put_away()
 
     def _room(self, inputs: int, ticks: int) -> list[Tensor]:
         """An array [input, frame, unit] for each band, in the store."""
@@ -125,7 +134,9 @@ class Runner:
             self.release()  # first, so that both are never held
             wide = any(layer.dtype == torch.float64 for layer in self.framing.layers.values())
             dtype = torch.float64 if wide else torch.float32
-            self.usage.store = torch.empty(sum(sizes), dtype=dtype, device=self.device)
+            size = sum(sizes) * dtype.itemsize
+            self.usage.scratch = Scratch(size, self.device, in_file=size > MOST_HELD)
+            self.usage.store = self.usage.scratch.zeros((sum(sizes),), dtype)
         parts = self.usage.store[: sum(sizes)].split(sizes)
         return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
 

@@ -16,6 +16,7 @@ from earspan.analyses.windows.totals import Reduced, Totals
 from earspan.analyses.windows.unfinished import UnfinishedRun, differences, identity
 from earspan.errors import EarspanError
 from earspan.inputs.audio.recordings import Samples
+from earspan.runtime.memory import give_back_free_pages
 from earspan.runtime.processes import Processes
 from earspan.stats.windows import Peaks
 
@@ -88,6 +89,7 @@ class Engine:
         self._make_room()
         if self.unfinished:
             self.unfinished.load(self._sums() | self._lags())
+            self._put_away()
         for name, best in self.processes.first(self._lags()).items():
             self._lags()[name].copy_(best)
 
@@ -171,8 +173,15 @@ class Engine:
             self._next_save = math.inf
             return
         began = time.monotonic()
+        if self.totals[0].scratch.in_file:
+            give_back_free_pages()  # saving brings all the sums into memory
         self.unfinished.save(self._sums() | self._lags(), self.schedule)
+        self._put_away()
         self._next_save = began + WORK_PER_SAVE * (time.monotonic() - began)
+
+    def _put_away(self) -> None:
+        for totals in self.totals:
+            totals.scratch.put_away()
 
     def _leave_totals_to_first(self) -> None:
         """After a sum over processes only one may keep it, or the next sum would repeat it."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from earspan.analyses.windows.design import Design, lag_frames, round_durations
+from earspan.analyses.windows.footprint import check_probe_fits, check_run_fits
 from earspan.analyses.windows.options import PAPER_DURATIONS, WindowsOptions
 from earspan.analyses.windows.outliers import suspect_layers
 from earspan.analyses.windows.rounds import per_block
@@ -89,6 +90,7 @@ def prepare(
     block = (
         round(seconds * sample_rate) if model.block else round(seconds * sample_rate / tick) * tick
     )
+    check_probe_fits(runner, block // tick)
     profile = probe(
         runner,
         _scrambled(pool, block, 2, options.seed),
@@ -120,6 +122,7 @@ def prepare(
     source.check_room(longest)
     if (words := source.word_places(longest)) is not None:
         design = replace(design, most_segments=len(words))
+    check_run_fits(runner, design, durations, len(options.factors))
     stimuli = Stimuli(design, pool, options.seed, words)
     if decided:
         trimmed = decided.trimmed_layers

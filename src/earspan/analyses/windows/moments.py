@@ -14,6 +14,7 @@ from torch.nn.functional import one_hot
 from earspan.analyses.windows.design import Design
 from earspan.analyses.windows.stimuli import GROUPS, Layout
 from earspan.runtime.bands import Band
+from earspan.runtime.scratch import Scratch
 from earspan.stats.correlations import at_lags, lagged_products, pearson
 from earspan.stats.peaks import box_centres, box_weights, box_width, boxed, peak_lag
 
@@ -62,9 +63,9 @@ class Moments:
     """[5, unit]. See `Powers`."""
 
     @classmethod
-    def zeros(cls, lags: Lags, units: int) -> "Moments":
+    def zeros(cls, lags: Lags, units: int, scratch: Scratch) -> "Moments":
         return cls(
-            torch.zeros(3, len(lags.frames) * lags.phases, units, dtype=torch.float32),
+            scratch.zeros((3, len(lags.frames) * lags.phases, units), torch.float32),
             torch.zeros(3, len(box_centres(lags.box)), GROUPS, units, dtype=torch.float32),
             torch.zeros(len(Powers._fields), units, dtype=torch.float64),
         )

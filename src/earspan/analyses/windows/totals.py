@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from earspan.analyses.windows.experiment import Experiment
+from earspan.analyses.windows.footprint import sums_bytes
 from earspan.analyses.windows.moments import Lags, Moments, Onsets, Powers, reduce
 from earspan.analyses.windows.outliers import Outliers, find_outliers
 from earspan.analyses.windows.stimuli import Layout
 from earspan.runtime.bands import Band
 from earspan.runtime.baseline import ROUNDING_STEPS
+from earspan.runtime.scratch import MOST_HELD, Scratch
 from earspan.stats.peaks import correlation_at, jackknife_deviations
 from earspan.stats.windows import Peaks
 
@@ -62,12 +64,18 @@ class Totals:
         self.best_lags: dict[int, list[Tensor]] = {}
         """Where later rounds keep their groups. It is -1 until a duration has been read."""
         self.outliers = torch.zeros(len(self.framing.layers), 4, dtype=torch.float64)
+        size = sum(
+            len(track.columns) * sums_bytes(experiment.design, track.band, experiment.durations)
+            for track in self.tracks
+        )
+        too_large = size * len(experiment.options.factors) > MOST_HELD
+        self.scratch = Scratch(size, torch.device("cpu"), in_file=too_large)
         self._readings: dict[tuple[int, int], list[Reading]] = {}
 
     def make_room(self, duration: int) -> None:
         if duration not in self.moments:
             sizes = [(self._lags(duration, track), len(track.columns)) for track in self.tracks]
-            self.moments[duration] = [Moments.zeros(*each) for each in sizes]
+            self.moments[duration] = [Moments.zeros(*each, self.scratch) for each in sizes]
             self.best_lags[duration] = [torch.full([units], -1) for _, units in sizes]
 
     def sums(self) -> Iterator[tuple[str, Tensor]]:
@@ -104,6 +112,7 @@ class Totals:
                     centred[name] = rows[..., units]
                     teams = centred[name].unflatten(1, (layout.teams, -1)).flatten(0, 1)
                     outlying[name], outliers[name] = find_outliers(teams)
+            self.experiment.runner.put_away()
         by_layer = [outliers[name] for name in self.framing.layers]
         return Reduced(layout.duration, moments, torch.tensor(by_layer, dtype=torch.float64))
 
@@ -111,6 +120,7 @@ class Totals:
         self.outliers += reduced.outliers
         for total, moments in zip(self.moments[reduced.duration], reduced.moments, strict=True):
             total.add(moments)
+        self.scratch.put_away()
 
     def segments(self) -> dict[int, int]:
         """By duration, from short to long, for those that have had a round."""
@@ -167,6 +177,7 @@ class Totals:
                 for name, units in track.band.layers.items():
                     curves[name][row, : len(correlation)] = correlation[:, units]
                     curves[name][row, len(correlation) :] = np.nan
+            self.scratch.put_away()
 
     def _lags(self, duration: int, track: Track) -> Lags:
         return Lags.of(self.experiment.design, duration, track.band)
@@ -177,6 +188,7 @@ class Totals:
             self._readings = {key: old for key, old in self._readings.items() if key[0] != duration}
             indices = range(len(self.tracks))
             self._readings[duration, segments] = [self._read_track(duration, i) for i in indices]
+            self.scratch.put_away()
         return self._readings[duration, segments]
 
     def _read_track(self, duration: int, index: int) -> Reading:
