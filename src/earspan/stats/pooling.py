@@ -32,5 +32,7 @@ def bandwidths(
     ends = np.stack([upper - 1, upper])
     rise = np.diff(np.take_along_axis(curves, ends, 0), axis=0)[0]
     slope = np.maximum(rise, 1e-6) / np.diff(np.log(durations))[upper - 1]
-    error = np.sqrt(np.take_along_axis(variance, ends, 0).mean(0)) * (1 - threshold**2)
+    # Fisher's z is wild where a peak is all but 1, though the peak itself is not.
+    peak_variance = variance * (1 - peaks**2) ** 2
+    error = np.sqrt(np.take_along_axis(peak_variance, ends, 0).mean(0))
     return BANDWIDTHS[np.abs(BANDWIDTHS[:, None] - np.minimum(4 * error / slope, 1)).argmin(0)]
