@@ -9,7 +9,7 @@ import numpy as np
 
 from earspan.analyses.windows.design import Design, lag_frames, round_durations
 from earspan.analyses.windows.footprint import check_probe_fits, check_run_fits
-from earspan.analyses.windows.options import PAPER_DURATIONS, WindowsOptions
+from earspan.analyses.windows.options import FINER_DURATIONS, PAPER_DURATIONS, WindowsOptions
 from earspan.analyses.windows.outliers import suspect_layers
 from earspan.analyses.windows.rounds import per_block
 from earspan.analyses.windows.sources import Source
@@ -83,6 +83,8 @@ def prepare(
             "Windows of under ten frames may read several percent long. A new run would not."
         )
     asked = options.durations or PAPER_DURATIONS
+    if options.refines and not whole_frames:
+        asked = (*asked, *FINER_DURATIONS)
     durations = round_durations(asked, sample_rate, tick, crossfade, whole_ticks=whole_frames)
     source.check_room(durations[-1] + crossfade)
 

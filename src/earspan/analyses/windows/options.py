@@ -31,6 +31,7 @@ PAPER_DURATIONS = (
     *(0.02, 0.04, 0.06, 0.08, 0.1, 0.12, 0.14, 0.16, 0.2, 0.24, 0.28, 0.34),
     *(0.4, 0.48, 0.58, 0.7, 0.84, 1.0, 1.2, 1.44, 1.72, 2.06, 2.48),
 )
+FINER_DURATIONS = (0.03, 0.05, 0.07)  # where the paper's lie far apart
 DEFAULT_PRECISION = 0.1
 THRESHOLD = Number(0.01, 0.999)
 
@@ -54,7 +55,7 @@ class WindowsOptions(Options):
     durations: Sequence[float] | None = option(
         None,
         Numbers(Number(0.001, 30, "seconds")),
-        "Segment durations. By default those of the paper's 23 that the windows call for.",
+        "Segment durations. By default those from 0.02 to 2.48 that the windows call for.",
     )
     segments: int | None = option(
         None,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from earspan.stats.crossings import Array
 from earspan.stats.medians import adaptation_median, window_median
+from earspan.stats.ranks import median
 from earspan.stats.windows import METHOD_ERROR, Windows
 
 Counts = NDArray[np.int64]
@@ -16,6 +17,7 @@ PILOT_SEGMENTS = 36  # at a new duration, which is enough to draw its curve
 FEWEST_DECIDING = 200  # no run stops on fewer at a duration that decides windows
 GROWTH = 2  # the most by which a stage multiplies the audio, so that plans rest on good estimates
 COARSE, FINE = 2, 1.5  # the ratio of neighbouring durations at first, and where windows lie
+NEAR = 0.07  # in log duration: how far a layer's median may lie from a duration
 REFINING = 0.1  # the share of a layer's windows for which a gap between durations is filled
 USUAL_LIMIT, OUTLYING_LIMIT, COSTLY_OUTLYING_LIMIT = 5_000, 40_000, 2_500  # see `patience`
 
@@ -68,6 +70,26 @@ def refinements(
     return added
 
 
+def near_medians(
+    measured: list[int], allowed: list[int], natural: Windows, layers: dict[str, slice]
+) -> list[int]:
+    """For each layer whose median lies far from any measured duration, the allowed one nearest it.
+
+    A curve may have a corner, which no interpolation can find from far away.
+    """
+    in_samples = measured[0] / natural.durations[0]
+    added: list[int] = []
+    for units in layers.values():
+        window = in_samples * median(natural.ranked[units])
+        if not np.isfinite(window):
+            continue
+        distance = {each: abs(np.log(each / window)) for each in allowed}
+        nearest = min(distance, key=distance.__getitem__)
+        if min(distance[each] for each in measured + added) > max(NEAR, distance[nearest]):
+            added.append(nearest)
+    return added
+
+
 def needs(
     estimates: dict[float, Windows], layers: dict[str, slice], precision: float
 ) -> Iterator[Need]:
@@ -85,9 +107,9 @@ def needs(
             excess = _from_segments(float(np.median(widths))) / _from_segments(UNIT * precision)
             yield Need(name, excess, demand)
 
-            median = window_median(windows, units)
-            if np.isfinite(median.value):
-                width = median.sampling_half_width / median.value
+            middle = window_median(windows, units)
+            if np.isfinite(middle.value):
+                width = middle.sampling_half_width / middle.value
                 yield Need(name, width / (LAYER * precision), demand)
                 if stretch != 1:
                     index = adaptation_median(windows, estimates[1], units, stretch)
