@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal, norm
 import earspan
 
 # Each is an amplitude over time from 0 to 1, which runs from the present back into the past.
-# The estimator was built with the first six and those of `known.py` in view, and not the others.
+# The estimator was built with `SEEN` and the shapes of `known.py` in view, and not `UNSEEN`.
 SEEN = {
     "gamma": lambda t: t**2 * np.exp(-12 * t),
     "triangle": lambda t: 1 - np.abs(2 * t - 1),
@@ -18,14 +18,20 @@ SEEN = {
     "two-sided": lambda t: np.exp(-np.where(t < 0.3, 16, 7) * np.abs(t - 0.3)),
     "rising": lambda t: t,
     "trapezoid": lambda t: np.minimum(4 * np.minimum(t, 1 - t), 1),
-}
-UNSEEN = {
     "falling": lambda t: 1 - t,
     "dome": lambda t: np.sqrt(t * (1 - t)),
     "power law": lambda t: 1 / (1 + 6 * t),
     "step": lambda t: np.where(t < 0.4, 1, 0.6),
     "swelling": lambda t: 0.3 + t**2,
     "two humps": lambda t: 0.5 + np.sin(2 * np.pi * t) ** 2,
+}
+UNSEEN = {
+    "cosine": lambda t: np.cos(np.pi / 2 * t),
+    "lognormal": lambda t: np.exp(-(np.log(t / 0.2) ** 2)),
+    "root": np.sqrt,
+    "peak on a floor": lambda t: 0.35 + np.exp(-50 * (t - 0.3) ** 2),
+    "echo": lambda t: np.exp(-4 * (t % 0.5)) * np.where(t < 0.5, 1, 0.6),
+    "ripple": lambda t: 1 + 0.4 * np.cos(6 * np.pi * t),
 }
 FAMILIES = SEEN | UNSEEN
 SCENARIOS = ["independent", "three sources", "huge frames", "stretched"]

@@ -21,7 +21,7 @@ from earspan.stats.ratios import Estimate
 from earspan.stats.windows import METHOD_ERROR, Windows
 
 DRAWS = 501
-REACH_ERROR = 0.07  # in frames: the deviation, over many shapes, that reading between them leaves
+REACH_ERROR = 0.05  # in frames: the deviation, over many shapes, that reading between them leaves
 Units = slice | NDArray[np.intp]
 
 

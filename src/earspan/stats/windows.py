@@ -16,6 +16,7 @@ FEWEST_EVENTS = 8
 METHOD_ERROR = 0.007
 # Interpolating adds this times the cube of the gap between two durations' logarithms, midway.
 GAP_ERROR = 0.05
+CORNER_ERROR = 0.04  # and this times the gap itself, since a curve may have a corner there
 # The jackknife holds the lag fixed. Choosing it makes errors larger by these factors, for a
 # Gaussian unit and for one whose lag a few events decide.
 LAG_CHOICE = (1.2, 1.3)
@@ -150,7 +151,7 @@ def _gap_error(durations: Array, window: Array) -> Array:
     upper = durations.searchsorted(window).clip(1, len(durations) - 1)
     gap = np.log(durations[upper] / durations[upper - 1])
     along = np.log(window / durations[upper - 1]) / gap
-    return GAP_ERROR * gap**3 * 4 * along * (1 - along)
+    return np.hypot(GAP_ERROR * gap**3, CORNER_ERROR * gap) * 4 * along * (1 - along)
 
 
 def _mean_side(below: Array, above: Array, whole_range: float) -> Array:
