@@ -9,6 +9,7 @@ Array = NDArray[np.float64]
 
 SHAPES = (-1.5, 3.0)  # see `_straightened`
 COMPACT = (0.0, 0.5)  # from one shape to the other, a window comes to count as compact
+STEEPENING = (1.5, 3.0)  # and between these it ceases to, as one with a second hump does
 HIGHEST = 1 - 1e-12
 
 
@@ -91,7 +92,7 @@ def _curved_crossing(durations: Array, values: Array, level: float | Array) -> A
     with np.errstate(divide="ignore", invalid="ignore"):
         nearby = _shape(durations, values)
         from_origin = _shape(durations * bracket_only, values * bracket_only)
-        compact = np.interp(from_origin, COMPACT, [0, 1])
+        compact = np.interp(from_origin, COMPACT, [0, 1]) * np.interp(nearby, STEEPENING, [1, 0])
         shape = nearby + compact * (from_origin - nearby)
         start, end = _straightened(values[1:], shape)
         fraction = (_straightened(level, shape) - start) / (end - start)

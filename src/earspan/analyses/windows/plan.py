@@ -17,7 +17,6 @@ PILOT_SEGMENTS = 36  # at a new duration, which is enough to draw its curve
 FEWEST_DECIDING = 200  # no run stops on fewer at a duration that decides windows
 GROWTH = 2  # the most by which a stage multiplies the audio, so that plans rest on good estimates
 COARSE, FINE = 2, 1.5  # the ratio of neighbouring durations at first, and where windows lie
-NEAR = 0.07  # in log duration: how far a layer's median may lie from a duration
 REFINING = 0.1  # the share of a layer's windows for which a gap between durations is filled
 USUAL_LIMIT, OUTLYING_LIMIT, COSTLY_OUTLYING_LIMIT = 5_000, 40_000, 2_500  # see `patience`
 
@@ -70,24 +69,20 @@ def refinements(
     return added
 
 
-def near_medians(
+def around_medians(
     measured: list[int], allowed: list[int], natural: Windows, layers: dict[str, slice]
 ) -> list[int]:
-    """For each layer whose median lies far from any measured duration, the allowed one nearest it.
+    """The allowed durations on either side of each layer's median that have not been measured.
 
-    A curve may have a corner, which no interpolation can find from far away.
+    A curve may have a corner, which no interpolation can find across a wide gap.
     """
-    in_samples = measured[0] / natural.durations[0]
-    added: list[int] = []
+    seconds = np.array(allowed) * natural.durations[0] / measured[0]
+    wanted = set()
     for units in layers.values():
-        window = in_samples * median(natural.ranked[units])
-        if not np.isfinite(window):
-            continue
-        distance = {each: abs(np.log(each / window)) for each in allowed}
-        nearest = min(distance, key=distance.__getitem__)
-        if min(distance[each] for each in measured + added) > max(NEAR, distance[nearest]):
-            added.append(nearest)
-    return added
+        if np.isfinite(window := median(natural.ranked[units])):
+            upper = int(seconds.searchsorted(window))
+            wanted.update(allowed[max(upper - 1, 0) : upper + 1])
+    return sorted(wanted - set(measured))
 
 
 def needs(

@@ -78,7 +78,7 @@ def next_stage(
     else:
         estimates = estimates_of(experiment, peaks)
         added = plan.refinements(durations, experiment.durations, [*estimates.values()], layers)
-        added = added or plan.near_medians(durations, experiment.durations, estimates[1], layers)
+        added = added or plan.around_medians(durations, experiment.durations, estimates[1], layers)
         if added and options.refines:
             logger.info("Windows lie near %s s.", [each / design.sample_rate for each in added])
             return _pilot(experiment, added, plan.PILOT_SEGMENTS), 0
