@@ -11,9 +11,11 @@ from earspan.stats.correlations import pearson
 
 HIGHEST = 0.9999  # keeps Fisher's z finite
 # Averaging over a box lowers a peak by a share of its height over the two boxes beside it: 1/12
-# for a parabola and 1/4 for a corner. Their mean is given back.
-SHARPENING = 1 / 6
+# for a parabola and 1/4 for a corner. A share between them is given back.
+SHARPENING = 1 / 7
 TOP_ERRORS, HILL_ERRORS = 3, 6  # standard errors below the maximum
+# A dip of this many errors splits a top that is narrower than this share of the duration.
+DIP_ERRORS, NARROW = 1.2, 0.75
 
 
 def box_width(phases: int, lags_in_duration: float) -> int:
@@ -58,11 +60,11 @@ def correlation_at(curves: Tensor, lags: Tensor, width: int) -> Tensor:
     return sharpened(torch.stack([curves.gather(0, each) for each in around]))
 
 
-def peak_lag(curves: Tensor, segments: Tensor) -> Tensor:
+def peak_lag(curves: Tensor, segments: Tensor, duration: float) -> Tensor:
     """For each of [lag, unit], the centre of the lags that noise cannot tell from the top.
 
     The maximum itself picks noise and so shortens windows. Only the top's own hill counts, or
-    the centre of two peaks would lie in the valley between them.
+    the centre of two peaks would lie in the valley between them. `duration` is in lags.
     """
     top, at = curves.max(0)
     z, error = top.clamp(-HIGHEST, HIGHEST).atanh(), segments.to(top).rsqrt()
@@ -73,8 +75,21 @@ def peak_lag(curves: Tensor, segments: Tensor) -> Tensor:
     floor = (z - TOP_ERRORS * error).tanh().clamp(top / 2, top - 1e-6)
     weights = (curves - floor).clamp_(min=0)
     weights *= hills == hills.gather(0, at[None])
-    lags = torch.arange(len(curves), dtype=torch.float32)
-    return (lags @ weights / weights.sum(0)).round().long()
+    centre = _centre(weights)
+
+    # Lags that are close beside the duration share most of their noise, so a shallow dip counts.
+    later = torch.arange(len(curves))[:, None] > centre
+    across = later != (at > centre)
+    other_top = floor + (weights * across).amax(0)
+    dip_floor = (other_top.clamp(-HIGHEST, HIGHEST).atanh() - DIP_ERRORS * error).tanh()
+    in_dip = curves.gather(0, centre[None])[0] < dip_floor
+    narrow = (weights > 0).sum(0) < NARROW * duration
+    return torch.where(in_dip & narrow, _centre(weights * ~across), centre)
+
+
+def _centre(weights: Tensor) -> Tensor:
+    lags = torch.arange(len(weights), dtype=torch.float32)
+    return (lags @ weights / weights.sum(0)).round().long().clamp(0, len(weights) - 1)
 
 
 def jackknife_deviations(by_group: Tensor) -> Tensor:

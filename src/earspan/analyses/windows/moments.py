@@ -28,12 +28,14 @@ class Lags(NamedTuple):
     phases: int
     box: int
     """How many neighbouring lags are read together."""
+    duration: float
+    """In lags."""
 
     @classmethod
     def of(cls, design: Design, duration: int, band: Band) -> "Lags":
         phases = design.phases(duration, band)
-        box = box_width(phases, duration * band.frames * phases / design.tick)
-        return cls(design.lags(duration, band), phases, box)
+        in_lags = duration * band.frames * phases / design.tick
+        return cls(design.lags(duration, band), phases, box_width(phases, in_lags), in_lags)
 
 
 class Powers(NamedTuple):
@@ -84,7 +86,7 @@ class Moments:
     def best_lag(self, curves: Tensor, lags: Lags) -> Tensor:
         powers = Powers(*self.powers)
         segments = torch.minimum(3 * powers.events, powers.segments) * lags.box / lags.phases
-        return peak_lag(curves, segments.clamp(min=1))
+        return peak_lag(curves, segments.clamp(min=1), lags.duration)
 
 
 @dataclass(frozen=True)
