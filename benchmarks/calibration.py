@@ -41,7 +41,7 @@ def figures(rows):
 
 if __name__ == "__main__":
     pairs = int(sys.argv[1]) if sys.argv[1:] else 204
-    first = 4000  # cases below this were seen while the estimator was being built
+    first = 5000  # cases below this were seen while the estimator was being built
     jobs = [(s, first + n) for s in SCENARIOS for n in range(-(-pairs // LAYERS.get(s, 1)))]
     with get_context("spawn").Pool() as pool:
         table = pd.concat(pool.starmap(one_trial, jobs, chunksize=1))

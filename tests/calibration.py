@@ -24,14 +24,20 @@ SEEN = {
     "step": lambda t: np.where(t < 0.4, 1, 0.6),
     "swelling": lambda t: 0.3 + t**2,
     "two humps": lambda t: 0.5 + np.sin(2 * np.pi * t) ** 2,
-}
-UNSEEN = {
     "cosine": lambda t: np.cos(np.pi / 2 * t),
     "lognormal": lambda t: np.exp(-(np.log(t / 0.2) ** 2)),
     "root": np.sqrt,
     "peak on a floor": lambda t: 0.35 + np.exp(-50 * (t - 0.3) ** 2),
     "echo": lambda t: np.exp(-4 * (t % 0.5)) * np.where(t < 0.5, 1, 0.6),
     "ripple": lambda t: 1 + 0.4 * np.cos(6 * np.pi * t),
+}
+UNSEEN = {
+    "sech": lambda t: 1 / np.cosh(8 * (t - 0.4)),
+    "alpha": lambda t: t * np.exp(-7 * t),
+    "sigmoid": lambda t: 1 / (1 + np.exp(10 * (t - 0.6))),
+    "late peak": lambda t: t**3 * np.sqrt(1 - t),
+    "two scales": lambda t: np.exp(-20 * t) + 0.4 * np.exp(-2 * t),
+    "two lobes": lambda t: np.abs(np.sin(2 * np.pi * t)) * (1 - t / 2),
 }
 FAMILIES = SEEN | UNSEEN
 SCENARIOS = ["independent", "three sources", "huge frames", "stretched"]

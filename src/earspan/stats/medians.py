@@ -21,7 +21,7 @@ from earspan.stats.ratios import Estimate
 from earspan.stats.windows import METHOD_ERROR, Windows
 
 DRAWS = 501
-REACH_ERROR = 0.05  # in frames: the deviation, over many shapes, that reading between them leaves
+REACH_ERROR = 0.07  # in frames: the deviation, over many shapes, that reading between them leaves
 Units = slice | NDArray[np.intp]
 
 
@@ -181,8 +181,12 @@ def _freedom(estimates: Sequence[Windows], units: Units) -> float:
 
 
 def _method_error(windows: Windows, units: Units) -> float:
-    """That of a typical unit, since units of like windows share it."""
-    return float(np.nan_to_num(median(windows.method_error[units]), nan=METHOD_ERROR))
+    """That of a typical unit, since units of like windows share it.
+
+    Pooling rounds a corner off. What it does to most units alike is therefore in doubt too.
+    """
+    error = np.hypot(median(windows.method_error[units]), median(windows.pooling_shift[units]))
+    return float(np.nan_to_num(error, nan=METHOD_ERROR))
 
 
 def _bounds(windows: Windows) -> tuple[float, float]:

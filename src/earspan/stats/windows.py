@@ -61,6 +61,8 @@ class Windows:
     """The degrees of freedom of that error."""
     method_error: Array
     """The deviation of the relative error that more segments would leave as it is."""
+    pooling_shift: Array
+    """The logarithm of the window over the one that the unpooled peaks give."""
     leverage: Array
     """[duration, unit]: how far the curve moves at the crossing with each peak's Fisher z."""
     influence: NDArray[np.float32]
@@ -112,6 +114,8 @@ def estimate_windows(
     window = np.where(status == "ok", window, np.nan)
     with np.errstate(divide="ignore"):
         below, above = np.log(window / low), np.log(high / window)
+        unpooled = crossing(durations, peaks.peak.astype(float), threshold, origin=origin)
+        pooling_shift = np.log(window / unpooled.clip(durations[0], durations[-1]))
     influence = deviation * (leverage / curve_error).astype(np.float32)
     method_error = np.hypot(METHOD_ERROR, _gap_error(durations, window))
     return Windows(
@@ -123,6 +127,7 @@ def estimate_windows(
         error=_mean_side(below, above, np.log(durations[-1] / durations[0])) / t,
         freedom=freedom,
         method_error=method_error,
+        pooling_shift=pooling_shift,
         leverage=leverage,
         influence=influence,
     )
