@@ -99,6 +99,7 @@ def main():
     cost["memory"] = max(int(part["memory"]) for part in parts)
 
     runs = {f"precision {each}": {"precision": each} for each in arguments.precisions}
+    runs |= {f"{name}, float32": each | {"full_precision": True} for name, each in runs.items()}
     if arguments.same_design:
         runs = {f"{arguments.segments} segments": {"segments": arguments.segments}} | runs
     ours = {name: earspan_part(arguments, name, **options) for name, options in runs.items()}
