@@ -170,6 +170,11 @@ def number(value: float, form: str, prefix: str = "") -> str:
     return "-" if pd.isna(value) else f"{prefix}{value:{form}}"
 
 
+def p_value(p: float) -> str:
+    """Far out in the tail, a test's assumptions matter more than its digits."""
+    return "<1e-10" if p < 1e-10 else number(p, ".2g")
+
+
 def with_interval(
     value: float, low: float, high: float, *, form: Callable[[float], str], unit: str = ""
 ) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from earspan.results.result import SIGNIFICANT, Result, milliseconds, number, with_interval
+from earspan.results.result import SIGNIFICANT, Result, milliseconds, number, p_value, with_interval
 from earspan.stats.medians import holm
 from earspan.stats.ranks import median, rank_sum
 
@@ -133,7 +133,7 @@ class Comparison(Result):
             f"{found.layer.nunique()} of {tests.layer.nunique()} layers, most in {most['layer']}. "
             f"Its median {what} is {form(most['first_median'])}{unit} for {most['first']} and "
             f"{form(most['second_median'])}{unit} for {most['second']}: a difference of "
-            f"{_difference(most, unit)}, with an adjusted p of {most['p_adjusted']:.1g}."
+            f"{_difference(most, unit)}, with an adjusted p of {p_value(most['p_adjusted'])}."
         )
 
     def describe(self) -> str:
@@ -191,7 +191,7 @@ def _readable_tests(tests: pd.DataFrame, title: str) -> pd.DataFrame:
             "runs": tests["second"] + " less " + tests["first"],
             "difference": [_difference(test) for _, test in tests.iterrows()],
             "effect": [number(effect, "+.2f") for effect in tests.effect],
-            "adjusted p": [number(p, ".2g") for p in tests.p_adjusted],
+            "adjusted p": [p_value(p) for p in tests.p_adjusted],
         }
     )
 

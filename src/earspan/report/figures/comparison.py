@@ -1,11 +1,15 @@
 """Figures of a comparison."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from earspan.analyses.comparison.result import Comparison
-from earspan.report.drawing import STYLE, new_figure, plain_log_ticks, scatters, shades
+from earspan.report.drawing import STYLE, Interval, new_figure, plain_log_ticks, scatters, shades
 from earspan.report.figures.windows import draw_adaptation, draw_windows, intervals_by_layer
 
 
@@ -43,18 +47,41 @@ def plot_series(comparison: Comparison) -> Figure:
     for axes, (stretch, rows) in zip(grid, panels, strict=True):
         for index, (layer, shade) in enumerate(zip(layers, shades(len(layers)), strict=True)):
             own = rows[rows.layer == layer]
-            ends = own[["low", "high"]].clip(*comparison.bounds) if stretch == 1 else own
             label = f" {layer}" if index in named else None
-            axes.plot(own.step, own["median"], "o-", ms=3, lw=1.2, color=shade, label=label)
-            axes.fill_between(own.step, ends.low, ends.high, color=shade, alpha=0.25, lw=0)
-        axes.set_ylabel(f"Median adaptation at {stretch:g}")
-    if not np.isfinite(medians[medians.stretch == 1]["median"]).any():
+            _draw_series(axes, own, shade, label, comparison.bounds if stretch == 1 else None)
+        if stretch != 1:
+            axes.set_ylabel(f"Median adaptation at {stretch:g}")
+            for level in (0, 1):
+                axes.axhline(level, color="0.4", lw=0.7, ls="--")
+    if not medians[medians.stretch == 1]["median"].notna().any():
         grid[0].set_ylim(comparison.bounds)
     grid[0].set(yscale="log", ylabel="Median window (ms)")
     plain_log_ticks(grid[0].yaxis, (1, 1.5, 2, 3, 5, 7))
     grid[-1].set_xlabel("Step")
+    gaps = np.diff(np.unique(medians.step))
+    if gaps.max() > 20 * gaps.min() and medians.step.min() >= 0:
+        first = medians.step[medians.step > 0].min()
+        grid[-1].set_xscale("symlog", linthresh=first)
+        grid[-1].set_xlim(medians.step.min() - first / 10, 1.2 * medians.step.max())
+        grid[-1].xaxis.set_major_formatter("{x:,g}")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside right upper", fontsize=7)
     return figure
+
+
+def _draw_series(
+    axes: Axes, rows: pd.DataFrame, colour: Any, label: str | None, bounds: Interval | None
+) -> None:
+    """A median beyond `bounds` is a triangle at the bound, and an open band reaches past it."""
+    middle, ends = rows["median"], rows[["low", "high"]]
+    if bounds:
+        middle = middle.clip(*bounds)
+        ends = ends.clip(bounds[0] / 1.5, bounds[1] * 1.5)
+        ends["low"], ends["high"] = ends.low.clip(upper=bounds[1]), ends.high.clip(lower=bounds[0])
+        for side, marker in [(-np.inf, "v"), (np.inf, "^")]:
+            outside = rows["median"] == side
+            axes.scatter(rows.step[outside], middle[outside], 50, marker=marker, color=colour)
+    axes.plot(rows.step, middle, "o-", ms=3, lw=1.2, color=colour, label=label)
+    axes.fill_between(rows.step, ends.low, ends.high, color=colour, alpha=0.25, lw=0)
 
 
 @rc_context(STYLE)
