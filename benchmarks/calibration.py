@@ -14,14 +14,16 @@ import torch
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from calibration import SCENARIOS, trial
 
-LAYERS = {"huge frames": 4, "stretched": 2}  # in one run, for the scenarios that take longest
+# The layers in a run, the seeds of a case, and the null pairs that a case then gives.
+SIZES = dict.fromkeys(SCENARIOS, (2, 2, 2)) | {"huge frames": (3, 3, 9)}
 
 
 def one_trial(scenario, case):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     power = scenario != "stretched" and case // 6 % 2 == 0
-    return trial(scenario, case, layers=LAYERS.get(scenario, 1), power=power)
+    layers, seeds, _ = SIZES[scenario]
+    return trial(scenario, case, layers=layers, seeds=seeds, power=power)
 
 
 def figures(rows):
@@ -41,8 +43,8 @@ def figures(rows):
 
 if __name__ == "__main__":
     pairs = int(sys.argv[1]) if sys.argv[1:] else 204
-    first = 5000  # cases below this were seen while the estimator was being built
-    jobs = [(s, first + n) for s in SCENARIOS for n in range(-(-pairs // LAYERS.get(s, 1)))]
+    first = 6000  # cases below this were seen while the estimator was being built
+    jobs = [(s, first + n) for s in SCENARIOS for n in range(-(-pairs // SIZES[s][2]))]
     with get_context("spawn").Pool() as pool:
         table = pd.concat(pool.starmap(one_trial, jobs, chunksize=1))
     for column in ("scenario", "orders", "family"):

@@ -106,35 +106,37 @@ def excess(value, low, high, truth):
     )
 
 
-def trial(scenario, case, *, layers=1, power=False, families=UNSEEN):
-    """A row for each layer of two default runs with different seeds, or of one that is stretched.
+def trial(scenario, case, *, layers=1, seeds=2, power=False, families=UNSEEN):
+    """A row for each layer of default runs with different seeds, or of one that is stretched.
 
-    With `power`, a third run has a window that is 10% longer.
+    Each run is tested against the one before it. With `power`, one more is 10% longer.
     """
     family = list(families)[case % len(families)]
     window = np.exp(np.random.default_rng(case).uniform(np.log(50), np.log(400)))
     shape = amplitude(family, window / (1.6 if scenario == "huge frames" else 1))
     audio, truth = white_noise(7200, seed=case), true_window(scenario, shape)
-    runs = {"first": run(scenario, shape, audio, case, 3 * case, layers)}
-    if scenario == "stretched":
-        p = runs["first"].stretch_tests().p.to_numpy()
-    else:
-        runs["second"] = run(scenario, shape, audio, case, 3 * case + 1, layers)
-        p = earspan.compare(runs).summary().p.to_numpy()
+    count = 1 if scenario == "stretched" else seeds
+    runs = [run(scenario, shape, audio, case, 4 * case + n, layers) for n in range(count)]
 
     tables = []
-    for name, result in runs.items():
+    for index, result in enumerate(runs):
+        if scenario == "stretched":
+            p = result.stretch_tests().p.to_numpy()
+        elif index or count > 2:
+            p = earspan.compare({"a": runs[index - 1], "b": result}).summary().p.to_numpy()
+        else:
+            p = np.full(layers, np.nan)
         summary, units = result.summary(), result.to_dataframe().query("stretch == 1")
         natural = summary.query("stretch == 1")
         inside = (units.low_ms <= truth) & (truth <= units.high_ms)
         table = pd.DataFrame({"scenario": scenario, "family": family, "window": truth, "p": p})
         table["orders"] = result.dataset.orders
-        table["p"] = p if name == "first" else np.nan
         table["error"] = natural.median_ms.to_numpy() / truth - 1
         table["layer"] = excess(
             *natural[["median_ms", "median_low_ms", "median_high_ms"]].T.values, truth
         )
-        table["units"] = inside[units.status == "ok"].groupby(units.layer).mean().to_numpy()
+        covered = inside[units.status == "ok"].groupby(units.layer).mean()
+        table["units"] = covered.reindex(natural.layer).to_numpy()
         if scenario != "huge frames":
             for side, true in zip(["past", "future"], analytic_reach(shape), strict=True):
                 ends = natural[[f"{side}_ms", f"{side}_low_ms", f"{side}_high_ms"]]
@@ -143,11 +145,11 @@ def trial(scenario, case, *, layers=1, power=False, families=UNSEEN):
             for factor, rows in summary.query("stretch != 1").groupby("stretch"):
                 ends = rows[["adaptation", "adaptation_low", "adaptation_high"]]
                 table[f"adaptation {factor}"] = excess(*ends.T.values, 0)
-        if power and name == "first":
+        if power and index == 0:
             longer = amplitude(family, 1.1 * analytic_window(shape))
             pair = {
                 "first": result,
-                "longer": run(scenario, longer, audio, case, 3 * case + 2, layers),
+                "longer": run(scenario, longer, audio, case, 4 * case + 3, layers),
             }
             table["found"] = (earspan.compare(pair).summary().p_adjusted < 0.05).to_numpy(float)
         tables.append(table)

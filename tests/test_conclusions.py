@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from calibration import DEFAULT, SEEN, amplitude, layer, run, trial, true_window
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,6 +81,25 @@ def test_the_share_of_huge_frames_is_the_planted_one(code, segments):
     summary = result.summary().iloc[0]
     assert summary.outlier_frames == pytest.approx(0.02, abs=0.003)
     assert summary.outlier_variance == pytest.approx(64 * 0.02 / (1 + 63 * 0.02), abs=0.03)
+
+
+def test_a_broken_unit_does_not_hide_its_layers_huge_frames():
+    plain = layer("huge frames", amplitude("trapezoid", 100), 0)
+    result = measure(lambda x: plain(x).index_fill(-1, torch.tensor(3), np.nan), segments=200)
+    assert result.summary().outlier_frames.item() == pytest.approx(0.02, abs=0.005)
+    assert result.summary().trimmed_ms.item() == pytest.approx(100, rel=0.05)
+
+
+def test_one_rectified_unit_has_no_few_frames_that_carry_it():
+    unit = boxcars(units=1)
+    result = measure(lambda x: unit(x).relu(), segments=200)
+    assert "few frames" not in repr(result)
+
+
+def test_flat_windows_do_not_read_short_at_any_frame_rate():
+    bank = {str(hop): boxcars(0.3, units=96, hop=hop) for hop in (10, 40, 80)}
+    result = measure(lambda x: {n: f(x) for n, f in bank.items()}, white_noise(3600), **DEFAULT)
+    np.testing.assert_allclose(result.summary().median_ms, boxcar_window(0.3), rtol=0.015)
 
 
 def test_a_run_waits_for_its_adaptation():

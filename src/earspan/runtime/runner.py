@@ -66,6 +66,12 @@ class Runner:
     execution: Execution = Execution()
     usage: Usage = field(default_factory=Usage)
 
+    @property
+    def dtype(self) -> torch.dtype:
+        """That in which responses are held."""
+        wide = any(layer.dtype == torch.float64 for layer in self.framing.layers.values())
+        return torch.float64 if wide else torch.float32
+
     def batch(self, seconds: float) -> int:
         """How many inputs of this length go in one pass."""
         fitting = self.execution.batch_seconds / seconds
@@ -132,11 +138,9 @@ class Runner:
         sizes = [math.prod(shape) for shape in shapes]
         if self.usage.store is None or self.usage.store.numel() < sum(sizes):
             self.release()  # first, so that both are never held
-            wide = any(layer.dtype == torch.float64 for layer in self.framing.layers.values())
-            dtype = torch.float64 if wide else torch.float32
-            size = sum(sizes) * dtype.itemsize
+            size = sum(sizes) * self.dtype.itemsize
             self.usage.scratch = Scratch(size, self.device, in_file=size > MOST_HELD)
-            self.usage.store = self.usage.scratch.zeros((sum(sizes),), dtype)
+            self.usage.store = self.usage.scratch.zeros((sum(sizes),), self.dtype)
         parts = self.usage.store[: sum(sizes)].split(sizes)
         return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
 

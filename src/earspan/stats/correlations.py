@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-CACHED_VALUES = 2**18
+PRODUCTS_AT_ONCE = 2**18  # so that they stay in the cache
 FEWEST_AT_ONCE = 16  # segments: with fewer, copying them costs more than a call for each
 
 
@@ -24,7 +24,7 @@ def lagged_products(
     `onsets` is [2, segment]: the frame at which each segment begins in either response.
     """
     products = first.new_zeros(len(lags), *first.shape[1:])
-    at_once = CACHED_VALUES // products.numel()
+    at_once = PRODUCTS_AT_ONCE // products.numel()
     if at_once < FEWEST_AT_ONCE:
         for one, other in onsets.T.tolist():
             products.addcmul_(at_lags(first, one, lags), at_lags(second, other, lags))

@@ -88,10 +88,10 @@ def _curved_crossing(durations: Array, values: Array, level: float | Array) -> A
     A compact window has one scale, so its shape shows best from the origin: the crossfade distorts
     the point below. Any other may have several scales, and its shape is taken from that point.
     """
-    bracket_only = np.array([[0], [1], [1]])
+    with_origin = [np.vstack([np.zeros_like(each[:1]), each[1:]]) for each in (durations, values)]
     with np.errstate(divide="ignore", invalid="ignore"):
         nearby = _shape(durations, values)
-        from_origin = _shape(durations * bracket_only, values * bracket_only)
+        from_origin = _shape(*with_origin)
         compact = np.interp(from_origin, COMPACT, [0, 1]) * np.interp(nearby, STEEPENING, [1, 0])
         shape = nearby + compact * (from_origin - nearby)
         start, end = _straightened(values[1:], shape)

@@ -15,7 +15,7 @@ HIGHEST = 0.9999  # keeps Fisher's z finite
 SHARPENING = 1 / 7
 TOP_ERRORS, HILL_ERRORS = 3, 6  # standard errors below the maximum
 # A dip of this many errors splits a top that is narrower than this share of the duration.
-DIP_ERRORS, NARROW = 1.2, 0.75
+DIP_ERRORS, NARROW = 2.5, 0.75
 
 
 def box_width(phases: int, lags_in_duration: float) -> int:
@@ -77,7 +77,7 @@ def peak_lag(curves: Tensor, segments: Tensor, duration: float) -> Tensor:
     weights *= hills == hills.gather(0, at[None])
     centre = _centre(weights)
 
-    # Lags that are close beside the duration share most of their noise, so a shallow dip counts.
+    # A narrow top has few lags in which noise could make a dip, so there a shallower one counts.
     later = torch.arange(len(curves))[:, None] > centre
     across = later != (at > centre)
     other_top = floor + (weights * across).amax(0)

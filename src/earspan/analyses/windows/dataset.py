@@ -12,6 +12,8 @@ from earspan.stats.reach import reach
 from earspan.stats.windows import Peaks, Windows, estimate_windows
 
 TRIMMED = "trimmed_"  # begins the names of what was measured without outlying frames
+CARRYING = 0.5  # the share of a layer's variance from which its outlying frames are reported
+FEW = 0.05  # of the frames. In a layer of one dimension, more than this are outlying by nature
 PEAK_DIMENSIONS = {
     "peak": ("duration",),
     "deviation": ("group", "duration"),
@@ -23,6 +25,11 @@ PEAK_DIMENSIONS = {
 }
 ADAPTATION_COLUMNS = ["adaptation", "adaptation_low", "adaptation_high"]
 REACH_COLUMNS = [f"{side}{end}_ms" for side in ("past", "future") for end in ("", "_low", "_high")]
+
+
+def carried_by_few(frames: float, variance: float, share: float = CARRYING) -> bool:
+    """Whether outliers that are this part of a layer's frames, and of its variance, stand out."""
+    return frames <= FEW and variance >= share
 
 
 def peak_variables(peaks: list[Peaks], prefix: str = "") -> dict[str, Any]:

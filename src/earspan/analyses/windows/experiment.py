@@ -175,10 +175,11 @@ def _fitting(
     whole = design.ticks * design.tick
     fitting = [each for each in durations if 3 * each <= whole and per_block(design, each) >= 1]
     if too_long := sorted(set(durations) - set(fitting)):
-        problem = (
-            f"A block of {design.block / design.sample_rate:.4g} s is too short for durations of "
-            f"{too_long[0] / design.sample_rate:.3g} s and more."
-        )
+        block = f"A block of {design.block / design.sample_rate:.4g} s"
+        if not fitting:
+            raise EarspanError(f"{block} leaves no room between its margins. Choose a longer one.")
+        listed = ", ".join(f"{each / design.sample_rate:.3g}" for each in too_long)
+        problem = f"{block} is too short for durations of {listed} s."
         if options.durations or len(fitting) < 2:
             raise EarspanError(f"{problem} Choose shorter durations or a longer block.")
         notes.append(f"{problem} They were left out.")

@@ -40,7 +40,7 @@ def check_run_fits(runner: Runner, design: Design, durations: Sequence[int], fac
 def _response_bytes(runner: Runner, ticks: int) -> int:
     """Those on a GPU take none of the computer's memory."""
     values = sum(ticks * band.frames * len(band.columns) for band in runner.framing.bands)
-    return values * FLOAT if runner.device.type == "cpu" else 0
+    return values * runner.dtype.itemsize if runner.device.type == "cpu" else 0
 
 
 def _check(runner: Runner, *, memory: float, files: float) -> None:

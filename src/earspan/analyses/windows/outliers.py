@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from earspan.analyses.windows.dataset import carried_by_few
 from earspan.inputs.audio.recordings import Samples
 from earspan.runtime.runner import Runner
 
@@ -30,11 +31,14 @@ def find_outliers(centred: Tensor) -> tuple[Tensor, Outliers]:
     """
     by_place = centred.transpose(1, 2)
     sizes = _sizes(by_place, 1 / centred.shape[1])
+    if not sizes.isfinite().all():  # one broken unit must not hide what the others do
+        by_place = by_place.nan_to_num(0, 0, 0)
+        sizes = _sizes(by_place, 1 / centred.shape[1]).nan_to_num_(0, 0)
     usual = sizes.median().clamp(min=1e-30)
     dragged = (sizes > TIMES_THE_MEDIAN * usual).any(-1)
     frames, weights = by_place[dragged], (usual / sizes[dragged].clamp(min=usual)).square()
     weights /= weights.sum(-1, keepdim=True)
-    sizes[dragged] = _sizes(frames - weights[:, None] @ frames, weights)
+    sizes[dragged] = _sizes(frames - weights[:, None] @ frames, weights).nan_to_num_(0, 0)
 
     outlying = sizes > TIMES_THE_MEDIAN * sizes.median()
     sums = outlying.sum(), sizes.sum(), (sizes * outlying).sum()
@@ -44,7 +48,7 @@ def find_outliers(centred: Tensor) -> tuple[Tensor, Outliers]:
 def _sizes(centred: Tensor, own_share: Tensor | float) -> Tensor:
     """Squared distances from the true mean, given each frame's share in the one taken out."""
     squares = torch.linalg.vector_norm(centred, dim=-1).square_()
-    return (squares / (1 - own_share)).nan_to_num_(0, 0)
+    return squares / (1 - own_share)
 
 
 def suspect_layers(runner: Runner, blocks: Samples, kept: range) -> list[str]:
@@ -52,6 +56,7 @@ def suspect_layers(runner: Runner, blocks: Samples, kept: range) -> list[str]:
     suspects = []
     for name, response in runner.framing.by_layer(runner.respond(blocks, kept).bands).items():
         _, sums = find_outliers((response - response.mean(0))[None])
-        if sums.outlying_variance > SUSPECT * sums.variance:
+        variance = sums.outlying_variance / (sums.variance or 1)
+        if carried_by_few(sums.outlying_frames / sums.frames, variance, SUSPECT):
             suspects.append(name)
     return suspects

@@ -70,13 +70,17 @@ def refinements(
 
 
 def around_medians(
-    measured: list[int], allowed: list[int], natural: Windows, layers: dict[str, slice]
+    measured: list[int],
+    allowed: list[int],
+    natural: Windows,
+    layers: dict[str, slice],
+    sample_rate: int,
 ) -> list[int]:
     """The allowed durations on either side of each layer's median that have not been measured.
 
     A curve may have a corner, which no interpolation can find across a wide gap.
     """
-    seconds = np.array(allowed) * natural.durations[0] / measured[0]
+    seconds = np.array(allowed) / sample_rate
     wanted = set()
     for units in layers.values():
         if np.isfinite(window := median(natural.ranked[units])):

@@ -9,11 +9,16 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from earspan.analyses.windows import plan
-from earspan.analyses.windows.dataset import TRIMMED, peak_variables, with_reach, with_windows
+from earspan.analyses.windows.dataset import (
+    TRIMMED,
+    carried_by_few,
+    peak_variables,
+    with_reach,
+    with_windows,
+)
 from earspan.analyses.windows.engine import Engine
 from earspan.analyses.windows.result import WindowsResult
 from earspan.analyses.windows.schedule import estimates_of
-from earspan.analyses.windows.wording import CARRYING
 from earspan.stats.windows import Peaks
 
 ENOUGH_SECONDS, MOST_REUSE = 300, 10
@@ -148,7 +153,7 @@ def _outlier_notes(dataset: xr.Dataset, layers: list[str]) -> list[str]:
     carried = {
         name: f"{name} ({frames:.1%} of the frames carry {variance:.0%})"
         for name, frames, variance in shares
-        if variance >= CARRYING
+        if carried_by_few(frames, variance)
     }
     note = (
         f"A few frames carry most of the variance in {', '.join(carried.values())}. The intervals "

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from earspan.results.result import SIGNIFICANT, milliseconds, number, with_interval
+from earspan.analyses.windows.dataset import carried_by_few
+from earspan.results.result import SIGNIFICANT, milliseconds, number, p_value, with_interval
 from earspan.stats.windows import STATUSES
-
-CARRYING = 0.5  # the share of a layer's variance from which its outlying frames are reported
 
 Bounds = tuple[float, float]
 Row = dict[Hashable, Any]
@@ -52,9 +51,10 @@ def tables(
     summary: pd.DataFrame, stretch_tests: pd.DataFrame, bounds: Bounds
 ) -> list[pd.DataFrame]:
     natural = summary[summary.stretch == 1].to_dict("records")
+    carried = [r for r in natural if carried_by_few(r["outlier_frames"], r["outlier_variance"])]
     found = [
         pd.DataFrame(_windows_row(row, bounds) for row in natural),
-        pd.DataFrame(_outlier_row(r, bounds) for r in natural if r["outlier_variance"] >= CARRYING),
+        pd.DataFrame(_outlier_row(r, bounds) for r in carried),
         _adaptation_table(summary[summary.stretch != 1], bounds),
         pd.DataFrame(map(_test_row, stretch_tests.to_dict("records"))),
         pd.DataFrame(_reach_row(row, bounds) for row in natural),
@@ -109,7 +109,7 @@ def _test_row(test: Row) -> dict[str, Any]:
         "layer": test["layer"],
         "adaptation at": f"{test['stretched']:g} less {test['compressed']:g}",
         "difference": with_interval(*ends, form=lambda index: number(index, "+z.2f")),
-        "adjusted p": number(test["p_adjusted"], ".2g"),
+        "adjusted p": p_value(test["p_adjusted"]),
     }
 
 
