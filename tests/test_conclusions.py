@@ -97,9 +97,14 @@ def test_one_rectified_unit_has_no_few_frames_that_carry_it():
 
 
 def test_flat_windows_do_not_read_short_at_any_frame_rate():
-    bank = {str(hop): boxcars(0.3, units=96, hop=hop) for hop in (10, 40, 80)}
-    result = measure(lambda x: {n: f(x) for n, f in bank.items()}, white_noise(3600), **DEFAULT)
-    np.testing.assert_allclose(result.summary().median_ms, boxcar_window(0.3), rtol=0.015)
+    bank = {str(hop): boxcars(0.3, units=48, hop=hop) for hop in (10, 40, 80)}
+    audio = white_noise(3600)
+    runs = [
+        measure(lambda x: {n: f(x) for n, f in bank.items()}, audio, seed=seed, **DEFAULT)
+        for seed in range(3)
+    ]
+    medians = np.mean([each.summary().median_ms for each in runs], axis=0)
+    np.testing.assert_allclose(medians, boxcar_window(0.3), rtol=0.015)
 
 
 def test_a_run_waits_for_its_adaptation():

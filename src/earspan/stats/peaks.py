@@ -4,6 +4,8 @@ Segments meet a layer's frames at several phases, so lags are finer than frames,
 only some of the segments. A box is the few neighbouring lags that are read together.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -11,8 +13,8 @@ from earspan.stats.correlations import pearson
 
 HIGHEST = 0.9999  # keeps Fisher's z finite
 # Averaging over a box lowers a peak by a share of its height over the two boxes beside it: 1/12
-# for a parabola and 1/4 for a corner. A share between them is given back.
-SHARPENING = 1 / 7
+# for a parabola and 1/4 for a corner. Their mean is given back.
+SHARPENING = 1 / 6
 TOP_ERRORS, HILL_ERRORS = 3, 6  # standard errors below the maximum
 # A dip of this many errors splits a top that is narrower than this share of the duration.
 DIP_ERRORS, NARROW = 2.5, 0.75
@@ -60,11 +62,19 @@ def correlation_at(curves: Tensor, lags: Tensor, width: int) -> Tensor:
     return sharpened(torch.stack([curves.gather(0, each) for each in around]))
 
 
-def peak_lag(curves: Tensor, segments: Tensor, duration: float) -> Tensor:
+class Top(NamedTuple):
+    """Each is [unit]."""
+
+    lag: Tensor
+    excess: Tensor
+    """By how much the correlation there should be too high, since noise helped to choose it."""
+
+
+def find_top(curves: Tensor, segments: Tensor, box: int, duration: float) -> Top:
     """For each of [lag, unit], the centre of the lags that noise cannot tell from the top.
 
     The maximum itself picks noise and so shortens windows. Only the top's own hill counts, or
-    the centre of two peaks would lie in the valley between them. `duration` is in lags.
+    the centre of two peaks would lie in the valley between them. `box` and `duration` are in lags.
     """
     top, at = curves.max(0)
     z, error = top.clamp(-HIGHEST, HIGHEST).atanh(), segments.to(top).rsqrt()
@@ -84,7 +94,13 @@ def peak_lag(curves: Tensor, segments: Tensor, duration: float) -> Tensor:
     dip_floor = (other_top.clamp(-HIGHEST, HIGHEST).atanh() - DIP_ERRORS * error).tanh()
     in_dip = curves.gather(0, centre[None])[0] < dip_floor
     narrow = (weights > 0).sum(0) < NARROW * duration
-    return torch.where(in_dip & narrow, _centre(weights * ~across), centre)
+    lag = torch.where(in_dip & narrow, _centre(weights * ~across), centre)
+
+    # Noise draws the centre towards where it is high. By Stein's lemma, the reading then gains the
+    # noise's variance over the hill's area. A hill of one lag leaves no choice.
+    noise, area = error * (1 - top**2), weights.sum(0)
+    excess = noise**2 * box / area * (1 - weights.amax(0) / area)
+    return Top(lag, torch.minimum(excess.nan_to_num_(0, 0), noise / 3))
 
 
 def _centre(weights: Tensor) -> Tensor:

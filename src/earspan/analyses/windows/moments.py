@@ -16,7 +16,7 @@ from earspan.analyses.windows.stimuli import GROUPS, Layout
 from earspan.runtime.bands import Band
 from earspan.runtime.scratch import Scratch
 from earspan.stats.correlations import at_lags, lagged_products, pearson
-from earspan.stats.peaks import box_centres, box_weights, box_width, boxed, peak_lag
+from earspan.stats.peaks import Top, box_centres, box_weights, box_width, boxed, find_top
 
 CACHED_VALUES = 2**20
 
@@ -83,10 +83,10 @@ class Moments:
         """The correlation in the box around each lag, [lag, unit]."""
         return pearson(boxed(self.by_lag, lags.box))
 
-    def best_lag(self, curves: Tensor, lags: Lags) -> Tensor:
+    def top(self, curves: Tensor, lags: Lags) -> Top:
         powers = Powers(*self.powers)
         segments = torch.minimum(3 * powers.events, powers.segments) * lags.box / lags.phases
-        return peak_lag(curves, segments.clamp(min=1), lags.duration)
+        return find_top(curves, segments.clamp(min=1), lags.box, lags.duration)
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ def reduce(
 
     moments = Moments(by_lag.flatten(1, 2).float().cpu(), torch.empty(0), powers)
     if best is None:
-        best = moments.best_lag(moments.curves(lags), lags)
+        best = moments.top(moments.curves(lags), lags).lag
     moments.by_group = _by_group(orders, masks, onsets, lags, best.to(rows.device))
     return moments
 

@@ -194,8 +194,9 @@ class Totals:
     def _read_track(self, duration: int, index: int) -> Reading:
         moments, lags = self.moments[duration][index], self._lags(duration, self.tracks[index])
         curves = moments.curves(lags)
-        best = self.best_lags[duration][index].copy_(moments.best_lag(curves, lags))
-        top, central = curves.amax(0), correlation_at(curves, best[None], lags.box)[0]
+        best, excess = moments.top(curves, lags)
+        self.best_lags[duration][index].copy_(best)
+        top, central = curves.amax(0), correlation_at(curves, best[None], lags.box)[0] - excess
         return Reading(
             peak=top if self.experiment.options.as_published else central,
             deviation=jackknife_deviations(moments.by_group),
