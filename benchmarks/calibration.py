@@ -42,7 +42,7 @@ def figures(rows):
 
 
 if __name__ == "__main__":
-    pairs = int(sys.argv[1]) if sys.argv[1:] else 204
+    pairs = int(sys.argv[1]) if sys.argv[1:] else 210
     first = 6000  # cases below this were seen while the estimator was being built
     jobs = [(s, first + n) for s in SCENARIOS for n in range(-(-pairs // SIZES[s][2]))]
     with get_context("spawn").Pool() as pool:

@@ -23,14 +23,14 @@ def demo(out: arguments.Out = Path("earspan-demo"), overwrite: arguments.Overwri
     """Study whisper-tiny's windows and attention on the synthetic speech in the package."""
     speech = [Path(earspan.__file__).parent / "demo" / "synthetic-speech"]
     check_folder("attention", out / "attention", overwrite=overwrite)
-    durations = (0.02, 0.04, 0.08, 0.16, 0.28, 0.48, 0.84)
+    durations = (0.02, 0.04, 0.08, 0.16, 0.28, 0.56)  # each takes one small round
     windows(
         DEMO_MODEL,
         out,
         overwrite=overwrite,
         audio=speech,
         durations=durations,
-        segments=300,
+        segments=90,
         stretch=1.5,
     )
     print()
