@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from calibration import SCENARIOS, trial
+from calibration import SCENARIOS, reach_trial, trial
 
 # The layers in a run, the seeds of a case, and the null pairs that a case then gives.
 SIZES = dict.fromkeys(SCENARIOS, (2, 2, 2)) | {"huge frames": (3, 3, 9)}
@@ -34,7 +34,7 @@ def figures(rows):
         "mean error (%)": 100 * rows.error.mean(),
         "unit intervals cover (%)": 100 * rows.units.mean(),
     }
-    for name, columns in [("window", "^layer"), ("adaptation", "^adapt"), ("reach", "past|future")]:
+    for name, columns in [("window", "^layer"), ("adaptation", "^adapt")]:
         excess = rows.filter(regex=columns).stack().dropna()
         found[f"layer's {name} covers (%)"] = 100 * (excess <= 1).mean()
         found[f"its {name} interval over the one needed"] = 1 / excess.quantile(0.95)
@@ -47,5 +47,8 @@ if __name__ == "__main__":
     jobs = [(s, first + n) for s in SCENARIOS for n in range(-(-pairs // SIZES[s][2]))]
     with get_context("spawn").Pool() as pool:
         table = pd.concat(pool.starmap(one_trial, jobs, chunksize=1))
+        reach = pd.concat(pool.map(reach_trial, range(first + 1000, first + 1060)))
     for column in ("scenario", "orders", "family"):
         print(table.groupby(column, sort=False).apply(figures).T.round(2).to_string(), end="\n\n")
+    reach["covers (%)"] = 100 * (reach.pop("excess") <= 1)
+    print("Reach, with errors in ms:", reach.groupby("layer").mean().round(1), sep="\n")

@@ -137,10 +137,6 @@ def trial(scenario, case, *, layers=1, seeds=2, power=False, families=UNSEEN):
         )
         covered = inside[units.status == "ok"].groupby(units.layer).mean()
         table["units"] = covered.reindex(natural.layer).to_numpy()
-        if scenario != "huge frames":
-            for side, true in zip(["past", "future"], analytic_reach(shape), strict=True):
-                ends = natural[[f"{side}_ms", f"{side}_low_ms", f"{side}_high_ms"]]
-                table[side] = excess(*ends.T.values, true)
         if scenario == "stretched":
             for factor, rows in summary.query("stretch != 1").groupby("stretch"):
                 ends = rows[["adaptation", "adaptation_low", "adaptation_high"]]
@@ -154,3 +150,32 @@ def trial(scenario, case, *, layers=1, seeds=2, power=False, families=UNSEEN):
             table["found"] = (earspan.compare(pair).summary().p_adjusted < 0.05).to_numpy(float)
         tables.append(table)
     return pd.concat(tables)
+
+
+def reach_trial(case, families=UNSEEN):
+    """A row for each layer and side, from as few segments as a default run has at 2.48 s.
+
+    In two layers, sound from far away keeps the plateau at 0.92, and so noisy, as in real models.
+    """
+    family = list(families)[case % len(families)]
+    window = np.exp(np.random.default_rng(case).uniform(np.log(50), np.log(250)))
+    shape = amplitude(family, window)
+    own, shared = (layer(kind, shape, case) for kind in ("independent", "three sources"))
+
+    def with_far_sound(response):
+        return response + 0.3 * response.roll(response.shape[1] // 2, 1)
+
+    def respond(samples):
+        clean = own(samples)
+        noisy = {"independent": clean, "three sources": shared(samples)}
+        layers = {"clean": clean} | {name: with_far_sound(x) for name, x in noisy.items()}
+        return {name: position_code(x) for name, x in layers.items()}
+
+    options = {"segments": 48, "durations": [0.04, 0.08, 0.16, 0.34, 0.7, 1.44, 2.48], "seed": case}
+    summary = measure(respond, white_noise(1800, seed=case), **options).summary()
+    tables = []
+    for side, truth in zip(["past", "future"], analytic_reach(shape), strict=True):
+        ends = summary[[f"{side}_ms", f"{side}_low_ms", f"{side}_high_ms"]].T.values
+        errors = {"error": ends[0] - truth, "excess": excess(*ends, truth)}
+        tables.append(pd.DataFrame({"layer": summary.layer} | errors))
+    return pd.concat(tables).dropna()

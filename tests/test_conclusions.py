@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from calibration import DEFAULT, SEEN, amplitude, layer, run, trial, true_window
+from calibration import DEFAULT, SEEN, amplitude, layer, reach_trial, run, trial, true_window
 from hypothesis import given
 from hypothesis import strategies as st
 from known import (
@@ -36,6 +36,12 @@ def test_intervals_cover_and_null_pairs_are_not_told_apart(scenario):
     assert (table.filter(regex="^layer|^adapt") > 1).mean().max() <= 0.25
     assert table.layer.quantile(0.9) > 0.3  # or the intervals would be far too wide
     assert table.units.mean() >= 0.9
+
+
+def test_a_noisy_plateau_does_not_lengthen_the_reach():
+    table = pd.concat(reach_trial(case, SEEN) for case in range(4))
+    assert table.groupby("layer").error.mean().abs().max() < 20
+    assert (table.excess <= 1).mean() >= 0.8
 
 
 def test_a_tenth_is_found_and_the_papers_test_finds_what_is_not_there():

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
 
 from earspan.stats.crossings import Array, crossing
 
 LEVEL = 0.95  # of the plateau
+MIDDLE = 0.5  # the share of a curve's top over which its plateau is averaged
 NEAR = 1.5  # durations within this factor of the longest are pooled
 ROOM = 1.25  # if they are this many times the unit's whole reach
 SHORTER = 1.4  # a plateau is judged against a duration this many times shorter
@@ -51,10 +53,13 @@ def reach(
 
 
 def standard_error(span: Span, frame: float) -> Array:
-    """The part of an interval that is noise, from its shorter side if the other is open."""
+    """The part of an interval that is noise, from the mean of its sides.
+
+    A side is open where the edge flattens into the plateau, and then counts as twice the other.
+    """
     with np.errstate(invalid="ignore"):
         sides = np.stack([span.value - span.low, span.high - span.value])
-    half_width = np.where(np.isinf(sides).any(0), sides.min(0), sides.mean(0))
+    half_width = np.where(np.isinf(sides).any(0), 1.5 * sides.min(0), sides.mean(0))
     return (half_width - frame / 2) / 1.96
 
 
@@ -64,28 +69,44 @@ def _edges(
     """The past and the future reach at one duration, from its `curve` [lag, unit]."""
     measured = ~np.isnan(curve[:, 0])
     lags, curve = lags[measured], curve[measured]
-    level = LEVEL * peak
-    uncertainty = 1.96 * z_error * np.hypot(1 - level**2, LEVEL * (1 - peak**2))
-    on_top = curve >= np.minimum(level, curve.max(0))
+    on_top = curve >= np.minimum(LEVEL * peak, curve.max(0))
     indices = np.arange(len(lags))
     centre = indices @ on_top // on_top.sum(0)
+    # The middle of the top gives the plateau with less noise than the peak, which is one lag.
+    middle = np.abs(indices[:, None] - centre) <= on_top.sum(0) * MIDDLE / 2
+    noise = 2 * z_error * (1 - peak**2)
+    plateau = ((curve * middle).sum(0) / middle.sum(0)).clip(peak - noise, peak + noise)
+    level = LEVEL * plateau
+    uncertainty = 1.96 * z_error * np.hypot(1 - level**2, LEVEL * (1 - plateau**2))
 
-    def rise(part: NDArray[np.bool_], start: float) -> Span:
-        # Each edge only rises in truth. Sorting it keeps one dip of noise from moving the crossing.
-        edge = np.sort(np.where(part, curve, np.nan), axis=0)
+    def rise(values: NDArray[np.floating], counts: NDArray[np.intp], start: float) -> Span:
+        edge = _rising(values, counts)
         levels = (level, level - uncertainty, level + uncertainty)
-        places, straight = indices.astype(float) + 1, _straightened(edge, peak)
-        steps = np.stack([crossing(places, straight, _straightened(each, peak)) for each in levels])
+        places, straight = indices.astype(float) + 1, _straightened(edge, plateau)
+        steps = np.stack(
+            [crossing(places, straight, _straightened(each, plateau)) for each in levels]
+        )
         return Span(*np.where(steps > 0, start + (steps - 1) * (lags[1] - lags[0]), -np.inf))
 
-    after_onset = rise(indices[:, None] <= centre, lags[0])
-    before_offset = rise(indices[:, None] >= centre, duration - lags[-1])
+    after_onset = rise(curve, centre + 1, lags[0])
+    before_offset = rise(curve[::-1], len(lags) - centre, duration - lags[-1])
     return after_onset, before_offset
 
 
-def _straightened(correlations: Array, peak: Array) -> Array:
+def _rising(curve: NDArray[np.floating], counts: NDArray[np.intp]) -> Array:
+    """The rising curve nearest to each unit's first `counts` values of [lag, unit], then NaN.
+
+    An edge only rises in truth. The fit averages the plateau's noise, so a dip there moves nothing.
+    """
+    edges = np.full(curve.shape[::-1], np.nan)
+    for edge, values, count in zip(edges, curve.T, counts.tolist(), strict=True):
+        edge[:count] = isotonic_regression(values[:count]).x
+    return edges.T
+
+
+def _straightened(correlations: Array, plateau: Array) -> Array:
     """An edge meets its plateau as a parabola does, so it is straight in the root of the gap."""
-    gap = correlations - peak
+    gap = correlations - plateau
     return np.sign(gap) * np.sqrt(np.abs(gap))
 
 
