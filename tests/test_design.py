@@ -19,7 +19,7 @@ from earspan.inputs.audio.recordings import find_recordings
 from earspan.inputs.audio.splicing import join
 from earspan.runtime.bands import Band
 from earspan.stats.correlations import pearson
-from earspan.stats.crossings import crossing
+from earspan.stats.crossings import crossing, crossing_weights
 from earspan.stats.peaks import box_centres, boxed
 from earspan.stats.pooling import smoother
 
@@ -148,6 +148,11 @@ def test_a_curved_crossing_is_exact_on_durations_that_double(window, offset, sha
     }
     (found,) = crossing(durations, curve[shape][:, None], 0.75, origin=0)
     assert found == pytest.approx(window, rel=0.002)
+
+
+def test_some_point_always_counts_at_a_crossing():
+    leap = np.array([[-0.2], [1.0]])
+    assert crossing_weights(np.array([1.0, 5]), leap, 0.75, origin=0).sum() == pytest.approx(1)
 
 
 def test_a_crossing_is_linear_between_durations():

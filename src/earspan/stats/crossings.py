@@ -58,10 +58,11 @@ def crossing_weights(points: Array, curves: Array, level: float, *, origin: floa
     plain = _curved_crossing(durations, values, level)
     by_level = _curved_crossing(durations, values, level - step) - plain
     usable = (fraction > 0) & (fraction < 1) & (by_level < 0)
+    raised = (values + step * each[:, None] for each in np.eye(len(rows)))
+    by_points = np.array([_curved_crossing(durations, each, level) - plain for each in raised])
+    usable &= by_points.any(0)  # a curve that leaps from under 0 to 1 keeps the straight line's
     weights[:, usable] = 0
-    for index, row in enumerate(rows):
-        raised = values + step * (np.arange(len(rows)) == index)[:, None]
-        by_point = _curved_crossing(durations, raised, level) - plain
+    for row, by_point in zip(rows, by_points, strict=True):
         measured = usable & (row >= 0)
         weights[row[measured], units[measured]] += by_point[measured] / by_level[measured]
     return weights
