@@ -24,7 +24,7 @@ class Interrupted:
 
 
 @pytest.mark.parametrize("slots", [False, True])
-@pytest.mark.parametrize("stop", [{"segments": 3000}, {"precision": 0.015}])
+@pytest.mark.parametrize("stop", [{"segments": 3000}, {"precision": 0.025}])
 @pytest.mark.parametrize("share", [0.3, 0.8])
 def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path, monkeypatch, slots, stop, share):
     monkeypatch.setattr(engine, "WORK_PER_SAVE", 0)

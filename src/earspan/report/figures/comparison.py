@@ -78,8 +78,8 @@ def _draw_series(
         ends = ends.clip(bounds[0] / 1.5, bounds[1] * 1.5)
         ends["low"], ends["high"] = ends.low.clip(upper=bounds[1]), ends.high.clip(lower=bounds[0])
         for side, marker in [(-np.inf, "v"), (np.inf, "^")]:
-            outside = rows["median"] == side
-            axes.scatter(rows.step[outside], middle[outside], 50, marker=marker, color=colour)
+            if (outside := rows["median"] == side).any():
+                axes.scatter(rows.step[outside], middle[outside], 50, marker=marker, color=colour)
     axes.plot(rows.step, middle, "o-", ms=3, lw=1.2, color=colour, label=label)
     axes.fill_between(rows.step, ends.low, ends.high, color=colour, alpha=0.25, lw=0)
 
