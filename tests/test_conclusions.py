@@ -30,7 +30,9 @@ def median_ms(result, name=None):
 
 @pytest.mark.parametrize("scenario", ["independent", "three sources", "stretched"])
 def test_intervals_cover_and_null_pairs_are_not_told_apart(scenario):
-    table = pd.concat(trial(scenario, case, layers=4, families=SEEN) for case in (0, 1, 12, 13))
+    table = pd.concat(
+        trial(scenario, case, layers=4, families=SEEN) for case in (0, 1, 10, 11, 12, 13)
+    )
     # At the nominal 5%, more than a quarter of these would happen in under 1% of such tests.
     assert (table.p.dropna() < 0.05).mean() <= 0.25
     assert (table.filter(regex="^layer|^adapt") > 1).mean().max() <= 0.25
