@@ -53,13 +53,14 @@ def reach(
 
 
 def standard_error(span: Span, frame: float) -> Array:
-    """The part of an interval that is noise, from the mean of its sides.
+    """The part of an interval that is noise, from the geometric mean of its sides.
 
     A side is open where the edge flattens into the plateau, and then counts as twice the other.
     """
     with np.errstate(invalid="ignore"):
         sides = np.stack([span.value - span.low, span.high - span.value])
-    half_width = np.where(np.isinf(sides).any(0), 1.5 * sides.min(0), sides.mean(0))
+    shorter, longer = np.sort(sides, axis=0)
+    half_width = np.sqrt(shorter * np.where(np.isinf(longer), 2 * shorter, longer))
     return (half_width - frame / 2) / 1.96
 
 
