@@ -18,6 +18,7 @@ SHARPENING = 1 / 6
 TOP_ERRORS, HILL_ERRORS = 3, 6  # standard errors below the maximum
 # A dip of this many errors splits a top that is narrower than this share of the duration.
 DIP_ERRORS, NARROW = 2.5, 0.75
+MOST_GAIN = 0.5  # in Fisher's z. With more, a correlation could pass 1
 
 
 def box_width(phases: int, lags_in_duration: float) -> int:
@@ -101,6 +102,37 @@ def find_top(curves: Tensor, segments: Tensor, box: int, duration: float) -> Top
     noise, area = error * (1 - top**2), weights.sum(0)
     excess = noise**2 * box / area * (1 - weights.amax(0) / area)
     return Top(lag, torch.minimum(excess.nan_to_num_(0, 0), noise / 3))
+
+
+def read_peak(curves: Tensor, top: Top, box: int) -> Tensor:
+    """[unit]: the correlation at each top of [lag, unit], less what choosing that lag added."""
+    return correlation_at(curves, top.lag.expand(1, curves.shape[1]), box)[0] - top.excess
+
+
+def layer_shortfall(
+    curves: Tensor, peaks: Tensor, segments: Tensor, box: int, duration: float
+) -> Tensor:
+    """[unit]: by how much the `peaks` of one layer's `curves` [lag, unit] were read too low.
+
+    One unit's noise can hide that its top is lopsided, or has a dip, and its centre is then not its
+    highest point. The layer's mean curve has less noise. If the units read higher at its top than
+    at their own, all get the mean gain in Fisher's z. Units that peak at unlike lags gain nothing.
+    """
+    varies, room = curves.amax(0) > 0, 1 - peaks**2
+    if varies.sum() < 2:
+        return torch.zeros_like(peaks)
+    curves = curves[:, varies]
+    mean = curves.mean(1, keepdim=True)
+    independent = (_roughness(curves, box) / _roughness(mean, box)).square().nan_to_num(1)
+    mean_segments = segments[varies].median() * independent.clamp(1, curves.shape[1])
+    at_shared_top = read_peak(curves, find_top(mean, mean_segments[None], box, duration), box)
+    gain = (at_shared_top - peaks[varies]).sum() / room[varies].sum().clamp(min=1e-6)
+    return gain.clamp(0, MOST_GAIN) * room * varies
+
+
+def _roughness(curves: Tensor, box: int) -> Tensor:
+    """The typical step from one box to the next, which at most lags is noise."""
+    return curves[::box].diff(dim=0).abs().median()
 
 
 def _centre(weights: Tensor) -> Tensor:

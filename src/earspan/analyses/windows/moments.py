@@ -84,9 +84,13 @@ class Moments:
         return pearson(boxed(self.by_lag, lags.box))
 
     def top(self, curves: Tensor, lags: Lags) -> Top:
+        return find_top(curves, self.segments_in_box(lags), lags.box, lags.duration)
+
+    def segments_in_box(self, lags: Lags) -> Tensor:
+        """[unit]: how many a box has, counting fewer for a unit with heavy tails."""
         powers = Powers(*self.powers)
         segments = torch.minimum(3 * powers.events, powers.segments) * lags.box / lags.phases
-        return find_top(curves, segments.clamp(min=1), lags.box, lags.duration)
+        return segments.clamp(min=1)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from earspan.analyses.windows.stimuli import Layout
 from earspan.runtime.bands import Band
 from earspan.runtime.baseline import ROUNDING_STEPS
 from earspan.runtime.scratch import MOST_HELD, Scratch
-from earspan.stats.peaks import correlation_at, jackknife_deviations
+from earspan.stats.peaks import correlation_at, jackknife_deviations, layer_shortfall, read_peak
 from earspan.stats.windows import Peaks
 
 
@@ -27,6 +27,11 @@ class Track(NamedTuple):
     columns: NDArray[np.int64]
     """The place of each of its units among those of all layers."""
     trimmed_layer: str | None = None
+
+    @property
+    def layers(self) -> list[slice]:
+        """Where each layer lies among its units."""
+        return [slice(None)] if self.trimmed_layer else list(self.band.layers.values())
 
 
 class Reduced(NamedTuple):
@@ -192,16 +197,21 @@ class Totals:
         return self._readings[duration, segments]
 
     def _read_track(self, duration: int, index: int) -> Reading:
-        moments, lags = self.moments[duration][index], self._lags(duration, self.tracks[index])
+        moments, track = self.moments[duration][index], self.tracks[index]
+        lags = self._lags(duration, track)
         curves = moments.curves(lags)
-        best, excess = moments.top(curves, lags)
-        self.best_lags[duration][index].copy_(best)
-        top, central = curves.amax(0), correlation_at(curves, best[None], lags.box)[0] - excess
+        top, highest = moments.top(curves, lags), curves.amax(0)
+        self.best_lags[duration][index].copy_(top.lag)
+        peak, segments = read_peak(curves, top, lags.box), moments.segments_in_box(lags)
+        for units in track.layers:
+            peak[units] += layer_shortfall(
+                curves[:, units], peak[units], segments[units], lags.box, lags.duration
+            )
         return Reading(
-            peak=top if self.experiment.options.as_published else central,
+            peak=highest if self.experiment.options.as_published else peak,
             deviation=jackknife_deviations(moments.by_group),
             events=Powers(*moments.powers).events.float(),
-            at_edge=torch.maximum(curves[lags.phases - 1], curves[-1]) > 0.9 * top,
+            at_edge=torch.maximum(curves[lags.phases - 1], curves[-1]) > 0.9 * highest,
             finite=moments.by_lag.sum((0, 1)).isfinite(),
             powers=moments.powers.clone(),
         )
