@@ -68,6 +68,13 @@ def crossing_weights(points: Array, curves: Array, level: float, *, origin: floa
     return weights
 
 
+def shape_below(points: Array, curves: Array, level: float, *, origin: float) -> Array:
+    """[unit]: how each curve bends on its way up to the level. See `_straightened`."""
+    _, durations, values = _neighbours(points - origin, curves, bracket(curves, level).upper)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _shape(durations, values)
+
+
 def _neighbours(
     points: Array, curves: Array, upper: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], Array, Array]:

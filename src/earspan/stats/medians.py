@@ -185,7 +185,8 @@ def _method_error(windows: Windows, units: Units) -> float:
 
     Pooling rounds a corner off. What it does to most units alike is therefore in doubt too.
     """
-    error = np.hypot(median(windows.method_error[units]), median(windows.pooling_shift[units]))
+    parts = windows.method_error, windows.lobe_error, windows.pooling_shift
+    error = np.linalg.norm([median(each[units]) for each in parts])
     return float(np.nan_to_num(error, nan=METHOD_ERROR))
 
 

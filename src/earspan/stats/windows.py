@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from earspan.stats.crossings import Array, bracket, crossing, crossing_weights
+from earspan.stats.crossings import Array, bracket, crossing, crossing_weights, shape_below
 from earspan.stats.pooling import bandwidths, smoother
 
 STATUSES = ("ok", "below_range", "above_range", "constant", "sparse", "delayed", "not_finite")
@@ -17,6 +17,9 @@ METHOD_ERROR = 0.007
 # Interpolating adds this times the cube of the gap between two durations' logarithms, midway.
 GAP_ERROR = 0.05
 CORNER_ERROR = 0.04  # and this times the gap itself, since a curve may have a corner there
+# A curve that steepens has reached a second lobe of the window, and is sure to have corners.
+# From the one shape to the other, a layer's median gets up to this times the gap.
+LOBE_ERROR, STEEP_SHAPES = 0.2, (1.2, 2.5)
 # The jackknife holds the lag fixed. Choosing it makes errors larger by these factors, for a
 # Gaussian unit and for one whose lag a few events decide.
 LAG_CHOICE = (1.2, 1.3)
@@ -61,6 +64,8 @@ class Windows:
     """The degrees of freedom of that error."""
     method_error: Array
     """The deviation of the relative error that more segments would leave as it is."""
+    lobe_error: Array
+    """More of it where the curve steepens. One unit's is mostly noise, but their median is not."""
     pooling_shift: Array
     """The logarithm of the window over the one that the unpooled peaks give."""
     leverage: Array
@@ -112,12 +117,17 @@ def estimate_windows(
 
     status = _status(peaks, curves, window, threshold)
     window = np.where(status == "ok", window, np.nan)
+    raw = peaks.peak.astype(float)
+    unpooled = crossing(durations, raw, threshold, origin=origin) if pooled else window
     with np.errstate(divide="ignore"):
         below, above = np.log(window / low), np.log(high / window)
-        unpooled = crossing(durations, peaks.peak.astype(float), threshold, origin=origin)
         pooling_shift = np.log(window / unpooled.clip(durations[0], durations[-1]))
     influence = deviation * (leverage / curve_error).astype(np.float32)
-    method_error = np.hypot(METHOD_ERROR, _gap_error(durations, window))
+    gap, midway = _gaps(durations, window)
+    method_error = np.hypot(METHOD_ERROR, _gap_error(gap) * midway)
+    steep = np.interp(
+        shape_below(durations, raw, threshold, origin=origin or 0), STEEP_SHAPES, [0, 1]
+    )
     return Windows(
         durations,
         window,
@@ -127,6 +137,7 @@ def estimate_windows(
         error=_mean_side(below, above, np.log(durations[-1] / durations[0])) / t,
         freedom=freedom,
         method_error=method_error,
+        lobe_error=LOBE_ERROR * steep * gap * midway,
         pooling_shift=pooling_shift,
         leverage=leverage,
         influence=influence,
@@ -151,12 +162,17 @@ def _curves_and_weights(
     return curves, weights
 
 
-def _gap_error(durations: Array, window: Array) -> Array:
-    """It is greatest midway between two durations, and none at one."""
+def _gap_error(gap: Array) -> Array:
+    """The relative error of interpolating midway across this gap between logarithms."""
+    return np.hypot(GAP_ERROR * gap**3, CORNER_ERROR * gap)
+
+
+def _gaps(durations: Array, window: Array) -> tuple[Array, Array]:
+    """The gap that holds each window, and a weight that is 1 midway and 0 at a duration."""
     upper = durations.searchsorted(window).clip(1, len(durations) - 1)
     gap = np.log(durations[upper] / durations[upper - 1])
     along = np.log(window / durations[upper - 1]) / gap
-    return np.hypot(GAP_ERROR * gap**3, CORNER_ERROR * gap) * 4 * along * (1 - along)
+    return gap, 4 * along * (1 - along)
 
 
 def _mean_side(below: Array, above: Array, whole_range: float) -> Array:
