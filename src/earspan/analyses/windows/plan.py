@@ -14,10 +14,12 @@ from earspan.stats.windows import METHOD_ERROR, Windows
 Counts = NDArray[np.int64]
 
 PILOT_SEGMENTS = 36  # at a new duration, which is enough to draw its curve
-FEWEST_DECIDING = 200  # no run stops on fewer at a duration that decides windows
+FEWEST_DECIDING = 200  # no run to a precision of 0.1 stops on fewer where windows are decided
 GROWTH = 2  # the most by which a stage multiplies the audio, so that plans rest on good estimates
-COARSE, FINE = 2, 1.5  # the ratio of neighbouring durations at first, and where windows lie
+COARSE = 2  # the ratio of neighbouring durations at first
 REFINING = 0.1  # the share of a layer's windows for which a gap between durations is filled
+# The widest gap between durations' logarithms, in precisions: there, and around a layer's median.
+UNITS_GAP, MEDIAN_GAP = 4.1, 2.0
 USUAL_LIMIT, OUTLYING_LIMIT, COSTLY_OUTLYING_LIMIT = 5_000, 40_000, 2_500  # see `patience`
 
 # The half-widths that a precision asks for, as multiples of it. With the layer's, two independent
@@ -52,41 +54,34 @@ def spread_first(durations: list[int]) -> list[int]:
 
 
 def refinements(
-    measured: list[int], allowed: list[int], estimates: list[Windows], layers: dict[str, slice]
-) -> list[int]:
-    """A duration in the middle of each wide gap that holds a good part of some layer's windows."""
-    wanted = np.zeros(len(measured) - 1, bool)
-    for windows in estimates:
-        for units in layers.values():
-            own = windows.window[units]
-            counts, _ = np.histogram(own[~np.isnan(own)], windows.durations)
-            wanted |= counts >= REFINING * len(own)
-    added = []
-    for low, high in (measured[gap : gap + 2] for gap in np.flatnonzero(wanted)):
-        between = np.array([each for each in allowed if low < each < high])
-        if len(between) and high > FINE * low:
-            added.append(int(between[np.abs(np.log(between / (low * high) ** 0.5)).argmin()]))
-    return added
-
-
-def around_medians(
     measured: list[int],
     allowed: list[int],
-    natural: Windows,
+    estimates: dict[float, Windows],
     layers: dict[str, slice],
-    sample_rate: int,
+    precision: float,
 ) -> list[int]:
-    """The allowed durations on either side of each layer's median that have not been measured.
+    """A duration in the middle of each gap that is too wide for the windows in it.
 
     A curve may have a corner, which no interpolation can find across a wide gap.
     """
-    seconds = np.array(allowed) / sample_rate
-    wanted = set()
+    widest = np.full(len(measured) - 1, np.inf)
     for units in layers.values():
-        if np.isfinite(window := median(natural.ranked[units])):
-            upper = int(seconds.searchsorted(window))
-            wanted.update(allowed[max(upper - 1, 0) : upper + 1])
-    return sorted(wanted - set(measured))
+        for windows in estimates.values():
+            own = windows.window[units]
+            counts, _ = np.histogram(own[~np.isnan(own)], windows.durations)
+            widest[counts >= REFINING * len(own)] = UNITS_GAP * precision
+    natural = estimates[1]
+    medians = np.array([median(natural.ranked[units]) for units in layers.values()])
+    counts, _ = np.histogram(medians[np.isfinite(medians)], natural.durations)
+    widest[counts > 0] = MEDIAN_GAP * precision
+
+    added = []
+    for gap in np.flatnonzero(np.diff(np.log(measured)) > widest):
+        low, high = measured[gap : gap + 2]
+        between = np.array([each for each in allowed if low < each < high])
+        if len(between):
+            added.append(int(between[np.abs(np.log(between / (low * high) ** 0.5)).argmin()]))
+    return added
 
 
 def needs(
@@ -131,15 +126,17 @@ def patience(precision: float, *, outlying: bool, costly: bool) -> float:
     return (outlying_limit if outlying else USUAL_LIMIT) * max(0.1 / precision, 1) ** 2
 
 
-def segments_for(wanted: list[Need], have: Counts, cost: Array, limits: dict[str, float]) -> Counts:
+def segments_for(
+    wanted: list[Need], have: Counts, cost: Array, limits: dict[str, float], precision: float
+) -> Counts:
     """The segments by duration at which every need is met, or has reached its layer's limit.
 
     A variance is about the sum of demand / segments over durations, so its cheapest split gives
     each duration segments in proportion to the root of demand / cost.
     """
-    want = have.astype(float)
+    want, fewest = have.astype(float), FEWEST_DECIDING * min(0.1 / precision, 1)
     for layer, excess, demand in wanted:
-        want = np.maximum(want, FEWEST_DECIDING * (demand > 0.05))
+        want = np.maximum(want, fewest * (demand > 0.05))
         variance, least = (demand / have).sum(), 1 / limits[layer]
         if excess > 1 and variance > least:
             # Aim a little past the mark, or the last stages would creep up to it.

@@ -77,13 +77,15 @@ def next_stage(
         more = np.minimum(want - have, 3 * have)  # each stage finds better lags for the next
     else:
         estimates = estimates_of(experiment, peaks)
-        if options.refines and (added := _new_durations(experiment, durations, estimates)):
+        allowed = experiment.durations if options.refines else []
+        if added := plan.refinements(durations, allowed, estimates, layers, options.target):
             logger.info("Windows lie near %s s.", [each / design.sample_rate for each in added])
             return _pilot(experiment, added, plan.PILOT_SEGMENTS), 0
         needs = list(plan.needs(estimates, layers, options.target))
         if waiting := sorted({need.layer for need in needs if need.excess > 1}):
             logger.info("Short of the precision: %s.", ", ".join(waiting))
-        want = plan.segments_for(needs, have, cost, _limits(experiment, options.target))
+        limits = _limits(experiment, options.target)
+        want = plan.segments_for(needs, have, cost, limits, options.target)
         if design.most_segments:
             want = np.maximum(np.minimum(want, design.most_segments - FULL_ROWS + 1), have)
         smallest = [sum(each.segments for each in plan_rounds(design, d, 0, 1)) for d in durations]
@@ -95,16 +97,6 @@ def next_stage(
         turns += [(index / len(rounds), each) for index, each in enumerate(rounds)]
     # Durations take turns, so that a run that runs out of time has served them all.
     return [each for _, each in sorted(turns)], float(np.maximum(want - have - more, 0) @ cost)
-
-
-def _new_durations(
-    experiment: Experiment, measured: list[int], estimates: dict[float, Windows]
-) -> list[int]:
-    """First those that fill wide gaps, and then those around the layers' medians."""
-    allowed, layers = experiment.durations, experiment.runner.framing.columns
-    rate = experiment.design.sample_rate
-    in_gaps = plan.refinements(measured, allowed, [*estimates.values()], layers)
-    return in_gaps or plan.around_medians(measured, allowed, estimates[1], layers, rate)
 
 
 def _limits(experiment: Experiment, precision: float) -> dict[str, float]:
