@@ -18,7 +18,7 @@ from earspan.stats.adaptation import ranked_index
 from earspan.stats.crossings import Array
 from earspan.stats.ranks import median
 from earspan.stats.ratios import Estimate
-from earspan.stats.windows import METHOD_ERROR, Windows
+from earspan.stats.windows import Windows
 
 DRAWS = 501
 REACH_ERROR = 0.07  # in frames: the deviation, over many shapes, that reading between them leaves
@@ -187,7 +187,7 @@ def _method_error(windows: Windows, units: Units) -> float:
     """
     parts = windows.method_error, windows.lobe_error, windows.pooling_shift
     error = np.linalg.norm([median(each[units]) for each in parts])
-    return float(np.nan_to_num(error, nan=METHOD_ERROR))
+    return float(np.nan_to_num(error))
 
 
 def _bounds(windows: Windows) -> tuple[float, float]:

@@ -11,14 +11,15 @@ from earspan.stats.pooling import bandwidths, smoother
 
 STATUSES = ("ok", "below_range", "above_range", "constant", "sparse", "delayed", "not_finite")
 FEWEST_EVENTS = 8
-# The standard deviation, over windows of many shapes, of the relative error that reading the peak
-# and interpolating leave. No number of units or segments takes it away.
-METHOD_ERROR = 0.007
-# Interpolating adds this times the cube of the gap between two durations' logarithms, midway.
-GAP_ERROR = 0.05
-CORNER_ERROR = 0.04  # and this times the gap itself, since a curve may have a corner there
+# The standard deviation, over windows of many shapes, of the error that reading a peak leaves in
+# the correlation. No number of units or segments takes it away.
+PEAK_ERROR = 0.0027
+LEAST_SLOPE = 0.1  # over log duration. A curve that seems flatter is mostly noise
+# A curve may have a corner between two durations. Midway, a window's relative error is this times
+# the square of the gap between their logarithms.
+GAP_ERROR = 0.18
 # A curve that steepens has reached a second lobe of the window, and is sure to have corners.
-# From the one shape to the other, a layer's median gets up to this times the gap.
+# From the one shape to the other, it adds up to this times the gap.
 LOBE_ERROR, STEEP_SHAPES = 0.2, (1.2, 2.5)
 # The jackknife holds the lag fixed. Choosing it makes errors larger by these factors, for a
 # Gaussian unit and for one whose lag a few events decide.
@@ -124,20 +125,23 @@ def estimate_windows(
         pooling_shift = np.log(window / unpooled.clip(durations[0], durations[-1]))
     influence = deviation * (leverage / curve_error).astype(np.float32)
     gap, midway = _gaps(durations, window)
-    method_error = np.hypot(METHOD_ERROR, _gap_error(gap) * midway)
-    steep = np.interp(
-        shape_below(durations, raw, threshold, origin=origin or 0), STEEP_SHAPES, [0, 1]
-    )
+    error = _mean_side(below, above, np.log(durations[-1] / durations[0])) / t
+    slope = np.maximum(curve_error / error.clip(min=1e-12), LEAST_SLOPE)
+    method_error = np.hypot(PEAK_ERROR / slope, GAP_ERROR * gap**2 * midway)
+    shape = shape_below(durations, raw, threshold, origin=origin or 0)
+    lobe_error = LOBE_ERROR * np.interp(shape, STEEP_SHAPES, [0, 1]) * gap * midway
+    # Noise alone makes one unit's curve steepen, so that counts only where it exceeds the noise.
+    allowance = 1.96 * np.sqrt(method_error**2 + (lobe_error**2 - error**2).clip(min=0))
     return Windows(
         durations,
         window,
-        low=window / np.exp(np.hypot(below, 1.96 * method_error)),
-        high=window * np.exp(np.hypot(above, 1.96 * method_error)),
+        low=window / np.exp(np.hypot(below, allowance)),
+        high=window * np.exp(np.hypot(above, allowance)),
         status=status,
-        error=_mean_side(below, above, np.log(durations[-1] / durations[0])) / t,
+        error=error,
         freedom=freedom,
         method_error=method_error,
-        lobe_error=LOBE_ERROR * steep * gap * midway,
+        lobe_error=lobe_error,
         pooling_shift=pooling_shift,
         leverage=leverage,
         influence=influence,
@@ -160,11 +164,6 @@ def _curves_and_weights(
     for units, matrix in groups:
         weights[:, units] = matrix.T @ weights[:, units]
     return curves, weights
-
-
-def _gap_error(gap: Array) -> Array:
-    """The relative error of interpolating midway across this gap between logarithms."""
-    return np.hypot(GAP_ERROR * gap**3, CORNER_ERROR * gap)
 
 
 def _gaps(durations: Array, window: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from earspan.stats.crossings import Array
 from earspan.stats.medians import adaptation_median, window_median
 from earspan.stats.ranks import median
-from earspan.stats.windows import METHOD_ERROR, Windows
+from earspan.stats.windows import Windows
 
 Counts = NDArray[np.int64]
 
@@ -20,6 +20,7 @@ COARSE = 2  # the ratio of neighbouring durations at first
 REFINING = 0.1  # the share of a layer's windows for which a gap between durations is filled
 # The widest gap between durations' logarithms, in precisions: there, and around a layer's median.
 UNITS_GAP, MEDIAN_GAP = 4.1, 2.0
+WIDEST_MEDIAN_GAP = 0.42  # at any precision: a wider one can hide a whole lobe of the window
 USUAL_LIMIT, OUTLYING_LIMIT, COSTLY_OUTLYING_LIMIT = 5_000, 40_000, 2_500  # see `patience`
 
 # The half-widths that a precision asks for, as multiples of it. With the layer's, two independent
@@ -70,10 +71,12 @@ def refinements(
             own = windows.window[units]
             counts, _ = np.histogram(own[~np.isnan(own)], windows.durations)
             widest[counts >= REFINING * len(own)] = UNITS_GAP * precision
-    natural = estimates[1]
-    medians = np.array([median(natural.ranked[units]) for units in layers.values()])
-    counts, _ = np.histogram(medians[np.isfinite(medians)], natural.durations)
-    widest[counts > 0] = MEDIAN_GAP * precision
+    natural, around_median = estimates[1], min(MEDIAN_GAP * precision, WIDEST_MEDIAN_GAP)
+    for units in layers.values():
+        if np.isfinite(middle := median(natural.ranked[units])):
+            gap = max(natural.durations.searchsorted(middle) - 1, 0)
+            has_lobes = median(natural.lobe_error[units]) > 0
+            widest[gap] = min(widest[gap], 0 if has_lobes else around_median)
 
     added = []
     for gap in np.flatnonzero(np.diff(np.log(measured)) > widest):
@@ -98,8 +101,9 @@ def needs(
             demand = (shares / shares.sum(0)).mean(1)
             # A unit that still lacks events counts as unresolved.
             widths = np.where(status == "sparse", np.inf, windows.half_width[units])[pending]
-            excess = _from_segments(float(np.median(widths))) / _from_segments(UNIT * precision)
-            yield Need(name, excess, demand)
+            fixed = 1.96 * np.nan_to_num(median(windows.method_error[units]))
+            wanted = _from_segments(UNIT * precision, fixed)
+            yield Need(name, _from_segments(float(np.median(widths)), fixed) / wanted, demand)
 
             middle = window_median(windows, units)
             if np.isfinite(middle.value):
@@ -111,9 +115,9 @@ def needs(
                     yield Need(name, float(excess), demand)
 
 
-def _from_segments(half_width: float) -> float:
+def _from_segments(half_width: float, fixed: float) -> float:
     """The part of a unit's half-width that more segments can narrow, taken as half at least."""
-    return max(half_width**2 - (1.96 * METHOD_ERROR) ** 2, (half_width / 2) ** 2) ** 0.5
+    return max(half_width**2 - fixed**2, (half_width / 2) ** 2) ** 0.5
 
 
 def patience(precision: float, *, outlying: bool, costly: bool) -> float:
