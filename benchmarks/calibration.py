@@ -1,6 +1,6 @@
 """False positives, power and coverage of default runs, on filters that nothing was set on.
 
-python benchmarks/calibration.py [PAIRS]
+python benchmarks/calibration.py [PAIRS [PRECISION]]
 """
 
 import sys
@@ -18,12 +18,12 @@ from calibration import SCENARIOS, reach_trial, trial
 SIZES = dict.fromkeys(SCENARIOS, (2, 2, 2)) | {"huge frames": (3, 3, 9)}
 
 
-def one_trial(scenario, case):
+def one_trial(scenario, case, precision):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    power = scenario != "stretched" and case // 6 % 2 == 0
+    power = scenario != "stretched" and precision == 0.1 and case // 6 % 2 == 0
     layers, seeds, _ = SIZES[scenario]
-    return trial(scenario, case, layers=layers, seeds=seeds, power=power)
+    return trial(scenario, case, layers=layers, seeds=seeds, power=power, precision=precision)
 
 
 def figures(rows):
@@ -43,8 +43,9 @@ def figures(rows):
 
 if __name__ == "__main__":
     pairs = int(sys.argv[1]) if sys.argv[1:] else 210
-    first = 6000  # cases below this were seen while the estimator was being built
-    jobs = [(s, first + n) for s in SCENARIOS for n in range(-(-pairs // SIZES[s][2]))]
+    precision = float(sys.argv[2]) if sys.argv[2:] else 0.1
+    first = 8004  # cases below this were seen while the estimator was being built
+    jobs = [(s, first + n, precision) for s in SCENARIOS for n in range(-(-pairs // SIZES[s][2]))]
     with get_context("spawn").Pool() as pool:
         table = pd.concat(pool.starmap(one_trial, jobs, chunksize=1))
         reach = pd.concat(pool.map(reach_trial, range(first + 1000, first + 1060)))

@@ -30,14 +30,20 @@ SEEN = {
     "peak on a floor": lambda t: 0.35 + np.exp(-50 * (t - 0.3) ** 2),
     "echo": lambda t: np.exp(-4 * (t % 0.5)) * np.where(t < 0.5, 1, 0.6),
     "ripple": lambda t: 1 + 0.4 * np.cos(6 * np.pi * t),
-}
-UNSEEN = {
     "sech": lambda t: 1 / np.cosh(8 * (t - 0.4)),
     "alpha": lambda t: t * np.exp(-7 * t),
     "sigmoid": lambda t: 1 / (1 + np.exp(10 * (t - 0.6))),
     "late peak": lambda t: t**3 * np.sqrt(1 - t),
     "two scales": lambda t: np.exp(-20 * t) + 0.4 * np.exp(-2 * t),
     "two lobes": lambda t: np.abs(np.sin(2 * np.pi * t)) * (1 - t / 2),
+}
+UNSEEN = {
+    "cauchy": lambda t: 1 / (1 + (9 * (t - 0.45)) ** 2),
+    "weibull": lambda t: np.sqrt(t) * np.exp(-5 * t**1.5),
+    "skewed dome": lambda t: t**0.7 * (1 - t) ** 2,
+    "shelf": lambda t: np.minimum(1, 0.25 + 2.5 * np.abs(1 - t) ** 2),
+    "ringing": lambda t: np.exp(-3 * t) * (1 + 0.5 * np.cos(8 * np.pi * t)),
+    "two bells": lambda t: np.exp(-60 * (t - 0.25) ** 2) + 0.7 * np.exp(-40 * (t - 0.7) ** 2),
 }
 FAMILIES = SEEN | UNSEEN
 SCENARIOS = ["independent", "three sources", "huge frames", "stretched"]
@@ -86,7 +92,7 @@ def true_window(scenario, shape):
     return analytic_window(shape, brentq(excess, 0.75, 0.9999))
 
 
-def run(scenario, shape, audio, case, seed, layers=1):
+def run(scenario, shape, audio, case, seed, layers=1, precision=0.1):
     """Every other dozen of cases has a position code, and so is measured in slots."""
     kinds = ["independent", "three sources"] if scenario == "stretched" else [scenario] * layers
     bank = {str(n): layer(kind, shape, 10 * case + n) for n, kind in enumerate(kinds)}
@@ -96,7 +102,7 @@ def run(scenario, shape, audio, case, seed, layers=1):
         plain = {name: each(samples) for name, each in bank.items()}
         return {name: position_code(x) for name, x in plain.items()} if case // 12 % 2 else plain
 
-    return measure(respond, audio, stretch=stretch, seed=seed, **DEFAULT)
+    return measure(respond, audio, stretch=stretch, seed=seed, precision=precision, durations=None)
 
 
 def excess(value, low, high, truth):
@@ -106,7 +112,7 @@ def excess(value, low, high, truth):
     )
 
 
-def trial(scenario, case, *, layers=1, seeds=2, power=False, families=UNSEEN):
+def trial(scenario, case, *, layers=1, seeds=2, power=False, families=UNSEEN, precision=0.1):
     """A row for each layer of default runs with different seeds, or of one that is stretched.
 
     Each run is tested against the one before it. With `power`, one more is 10% longer.
@@ -116,7 +122,9 @@ def trial(scenario, case, *, layers=1, seeds=2, power=False, families=UNSEEN):
     shape = amplitude(family, window / (1.6 if scenario == "huge frames" else 1))
     audio, truth = white_noise(7200, seed=case), true_window(scenario, shape)
     count = 1 if scenario == "stretched" else seeds
-    runs = [run(scenario, shape, audio, case, 4 * case + n, layers) for n in range(count)]
+    runs = [
+        run(scenario, shape, audio, case, 4 * case + n, layers, precision) for n in range(count)
+    ]
 
     tables = []
     for index, result in enumerate(runs):
