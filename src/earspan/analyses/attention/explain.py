@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from earspan.analyses.attention.forest import TREES
+from earspan.analyses.attention.forest import LEVEL_TREES, TREES
 from earspan.analyses.attention.growers import start_growers
 from earspan.analyses.attention.listening import Listener
 from earspan.analyses.attention.maps import Head, Maps
@@ -46,6 +46,7 @@ def explain_attention(options: AttentionOptions) -> AttentionResult:
         history=tuple(sorted(set(as_tuple(options.history) or ()))),
         cells=options.cells,
         trees=TREES,
+        level_trees=TREES if options.as_published else LEVEL_TREES,
         as_published=options.as_published,
         seed=options.seed,
     )

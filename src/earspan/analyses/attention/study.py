@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, product
 from typing import Any, NamedTuple
@@ -55,6 +55,9 @@ class Plan:
     """The values of p, from least to greatest."""
     cells: int
     trees: int
+    """In a forest on the states."""
+    level_trees: int
+    """In any other."""
     as_published: bool
     seed: int
 
@@ -64,6 +67,11 @@ class Split(NamedTuple):
 
     utterances: Indices
     tested: NDArray[np.bool_]
+
+
+class _Learner(NamedTuple):
+    features: Features
+    forest: ForestSettings
 
 
 class _Scores(NamedTuple):
@@ -87,7 +95,7 @@ class Study:
         """`advance` is told how many sets of forests have been grown since its last call."""
         self._matrices, self._split, self._states = matrices, split, states
         self._plan, self._growers, self._advance = plan, growers, advance
-        self._forest = ForestSettings(plan.trees, plan.seed)
+        self._forest = ForestSettings(plan.level_trees, plan.seed)
 
         # The paper fits the levels to all weights as they are.
         fitted = np.flatnonzero(~split.tested | plan.as_published).tolist()
@@ -138,13 +146,14 @@ class Study:
     def _score(self, history: tuple[int, ...], *, above: int) -> _Scores:
         """How well each value of p, and each baseline, tells whether a level is over `above`."""
         # The slowest come first, so that the workers finish together.
-        features: dict[int | str, Features] = {}
+        learners: dict[int | str, _Learner] = {}
         if self._states:
-            features["states"] = self._states.features
+            larger = replace(self._forest, trees=self._plan.trees)
+            learners["states"] = _Learner(self._states.features, larger)
         for steps in reversed(history):
-            features[steps] = partial(Cells.history, steps=steps)
-        features["position"] = Cells.position
-        hits = dict(zip(features, self._forest_hits(list(features.values()), above), strict=True))
+            learners[steps] = _Learner(partial(Cells.history, steps=steps), self._forest)
+        learners["position"] = _Learner(Cells.position, self._forest)
+        hits = dict(zip(learners, self._forest_hits(list(learners.values()), above), strict=True))
 
         baselines = {
             "majority": np.concatenate([_majority_hits(task, above) for task in self._tasks]),
@@ -155,17 +164,17 @@ class Study:
             baselines["states"] = hits["states"]
         return _Scores({steps: hits[steps] for steps in history}, baselines)
 
-    def _forest_hits(self, feature_sets: list[Features], above: int) -> list[Hits]:
-        """For each set of features, the hits of a forest for each task."""
+    def _forest_hits(self, learners: list[_Learner], above: int) -> list[Hits]:
+        """For each learner, the hits of a forest for each task."""
 
-        def grow_and_test(grower: Grower, job: tuple[Features, Task]) -> Hits:
-            features, (train, test) = job
-            grower.grow(features(train), train.level > above, self._forest)
+        def grow_and_test(grower: Grower, job: tuple[_Learner, Task]) -> Hits:
+            (features, forest), (train, test) = job
+            grower.grow(features(train), train.level > above, forest)
             return grower.predict(features(test)) == (test.level > above)
 
-        outcomes = self._growers.map(grow_and_test, product(feature_sets, self._tasks))
+        outcomes = self._growers.map(grow_and_test, product(learners, self._tasks))
         hits = []
-        for _ in feature_sets:
+        for _ in learners:
             hits.append(np.concatenate(list(islice(outcomes, len(self._tasks)))))
             self._advance(1)
         return hits

@@ -73,6 +73,7 @@ def survey_heads(
         history=tuple(sorted({plan.history[0], overview_steps})),
         cells=min(plan.cells, SCREEN_CELLS),
         trees=SCREEN_TREES,
+        level_trees=SCREEN_TREES,
         as_published=False,
         seed=plan.seed,
     )
