@@ -9,9 +9,11 @@ import torch
 
 from earspan.errors import EarspanError
 from earspan.models.model import Model
+from earspan.runtime.kernels import is_large
 from earspan.runtime.memory import memory_reused
 
 CACHE_BYTES = 20e6  # past about this, a batch's activations slow a processor down
+LARGE_MODEL_SECONDS = 18  # with less audio in a pass, reading the weights takes much of the time
 BYTES_PER_VALUE = 64  # on a GPU: a layer's inputs, outputs and workspace, for each value it gives
 MOST_ON_GPU = 256
 
@@ -56,6 +58,8 @@ def batching(model: Model, device: torch.device, values: int, shortest: float) -
         recurrent = any(isinstance(tap.module, torch.nn.RNNBase) for tap in model.taps.values())
         most = 8 if model.taps else 4  # what a plain function holds while it runs cannot be seen
         room = CACHE_BYTES * (4 if recurrent else 1) / 4
+        if is_large(model):
+            room = max(room, LARGE_MODEL_SECONDS * values)
     seconds = room / max(values, 1)
     return Batching(int(min(max(seconds // shortest, 1), most)), seconds)
 
