@@ -25,6 +25,15 @@ class Utterance(NamedTuple):
     said: str
 
 
+class Part(NamedTuple):
+    """A `Cut` of the utterance with this index."""
+
+    utterance: int
+    start: int
+    stop: int
+    kept: range
+
+
 @dataclass
 class Chunks:
     cutter: Cutter
@@ -35,6 +44,8 @@ class Chunks:
     """In a chunk."""
     _errors: dict[Recommendation, NDArray[np.int64]] = field(default_factory=dict)
     """For each pair that was decoded: the edits and the words of each utterance."""
+    _paths: dict[Part, list[int]] = field(default_factory=dict)
+    """Near an utterance's ends, many pairs give the model the same part of it."""
 
     def search(
         self, amounts: list[float], tolerance: float, report: Callable[[float, float], None]
@@ -72,30 +83,37 @@ class Chunks:
 
     def _decode(self, pair: Recommendation) -> NDArray[np.int64]:
         if pair not in self._errors:
-            cuts = [self._cuts(samples, pair) for samples, _ in self.utterances]
-            paths = iter(self._best_labels([cut for chunks in cuts for cut in chunks]))
+            parts = [self._parts(index, pair) for index in range(len(self.utterances))]
+            self._find_paths([part for chunks in parts for part in chunks])
             counts = []
-            for (_, said), chunks in zip(self.utterances, cuts, strict=True):
-                heard = self.spell([label for _ in chunks for label in next(paths)])
+            for (_, said), chunks in zip(self.utterances, parts, strict=True):
+                heard = self.spell([label for part in chunks for label in self._paths[part]])
                 counts.append(edits(words_of(said), words_of(heard)))
             self._errors[pair] = np.transpose(counts)
         return self._errors[pair]
 
-    def _cuts(self, samples: Samples, pair: Recommendation) -> list[Cut]:
+    def _parts(self, utterance: int, pair: Recommendation) -> list[Part]:
         """An utterance's chunks, each with the look-ahead and history of `pair`."""
         runner, stamp = self.cutter.runner, self.cutter.stamp
-        count = len(samples) // runner.framing.tick + 1
+        length = len(self.utterances[utterance].samples)
+        count = length // runner.framing.tick + 1
         per_ms = runner.model.sample_rate / 1000
-        ahead, back = (round(min(ms * per_ms, 2 * len(samples))) for ms in pair)
+        ahead, back = (round(min(ms * per_ms, 2 * length)) for ms in pair)
         size = count if pair == WHOLE else self.ticks
         chunks = [range(first, min(first + size, count)) for first in range(0, count, size)]
-        return [Cut(samples, stamp(c[0]) - back, stamp(c[-1]) + ahead + 1, c) for c in chunks]
+        return [
+            Part(utterance, max(stamp(c[0]) - back, 0), min(stamp(c[-1]) + ahead + 1, length), c)
+            for c in chunks
+        ]
 
-    def _best_labels(self, cuts: list[Cut], at_once: int = 512) -> list[list[int]]:
-        paths = []
-        for first in range(0, len(cuts), at_once):
-            for layers in self.cutter.respond(cuts[first : first + at_once]):
+    def _find_paths(self, parts: list[Part], at_once: int = 512) -> None:
+        """The best label in each frame, for the parts that have not been heard yet."""
+        new = [part for part in parts if part not in self._paths]
+        for some in (new[first : first + at_once] for first in range(0, len(new), at_once)):
+            cuts = [
+                Cut(self.utterances[p.utterance].samples, p.start, p.stop, p.kept) for p in some
+            ]
+            for part, layers in zip(some, self.cutter.respond(cuts), strict=True):
                 (frames,) = layers.values()
                 given = frames.any(1)  # zeros stand where no frame exists
-                paths.append(frames[given].argmax(1).tolist())
-        return paths
+                self._paths[part] = frames[given].argmax(1).tolist()
