@@ -216,6 +216,10 @@ def device_option() -> Any:
     return option(None, Values(), help, setting=False)
 
 
+def full_precision_option() -> Any:
+    return option(False, Flag(), "Never run the model in bfloat16.")
+
+
 def progress_option() -> Any:
     return option(True, Flag(), "Show progress.", setting=False)
 

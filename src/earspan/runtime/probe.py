@@ -63,7 +63,7 @@ def probe(
         baseline.resolution,
         baseline.signature,
         locality_of(runner, baseline) if locality else None,
-        position_of(runner, baseline) if position else None,
+        position_of(runner.in_float32(), baseline) if position else None,
     )
 
 
@@ -114,7 +114,7 @@ def _with_bfloat16(runner: Runner, baseline: Baseline) -> Runner:
     names = list(runner.framing.layers)
     chosen = names.copy()
     while chosen:
-        reduced = _using(runner, bfloat16_layers=tuple(chosen))
+        reduced = _using(runner, bfloat16={name: name in chosen for name in names})
         response = _attempt(reduced, baseline, baseline.blocks[:1])
         harmed = baseline.first_differing(baseline.change(response)) if response else names[0]
         if response and harmed is None:

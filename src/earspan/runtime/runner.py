@@ -3,9 +3,9 @@
 import json
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -31,8 +31,12 @@ class Execution:
     """The most audio in one pass, unless a single input is longer."""
     kernels: bool = False
     """Whether products go through `Kernels`."""
-    bfloat16_layers: tuple[str, ...] = ()
-    """The layers that are reached, from the layer before, with products in bfloat16."""
+    bfloat16: Mapping[str, bool] = field(default_factory=dict)
+    """For each probed layer in turn, whether products use it on the way from the layer before."""
+
+    @property
+    def bfloat16_layers(self) -> list[str]:
+        return [name for name, used in self.bfloat16.items() if used]
 
 
 class Responses(NamedTuple):
@@ -76,6 +80,9 @@ class Runner:
         """How many inputs of this length go in one pass."""
         fitting = self.execution.batch_seconds / seconds
         return max(int(min(fitting, self.execution.batch, self.usage.batch_limit)), 1)
+
+    def in_float32(self) -> "Runner":
+        return replace(self, execution=replace(self.execution, bfloat16={}))
 
     def respond(self, inputs: Samples, kept: range) -> Responses:
         """The responses to [input, samples] over the ticks `kept`, until the next call."""
@@ -147,22 +154,24 @@ class Runner:
     def _pass(self, samples: Tensor, bands: list[Tensor], kept: range) -> int:
         """Run one batch into `bands`. Gives the ticks at an end for which frames are missing."""
         layers, waiting = self.framing.layers, self.framing.by_layer(bands)
-        uncovered = [0]
+        uncovered, ahead = [0], dict(self.execution.bfloat16)
 
         def approach_next_layer() -> None:
             if kernels:
-                kernels.bfloat16 = next(iter(waiting), None) in self.execution.bfloat16_layers
+                kernels.bfloat16 = next(iter(ahead.values()), False)
 
         def sink(name: str, output: Tensor) -> None:
             if name in waiting:
                 frames = layers[name].arrange(output)[:, :: self.framing.stride(name)]
                 uncovered.append(self._place(name, frames, waiting.pop(name), kept, samples))
+            ahead.pop(name, None)
             approach_next_layer()
 
-        taps = [name for name, layer in layers.items() if not layer.returned]
+        own = [name for name, layer in layers.items() if not layer.returned]
+        taps = own + [name for name in ahead if name not in layers and name in self.model.taps]
         with self.kernels() as kernels:
             approach_next_layer()
-            returned = self.model.run(samples, taps, sink, finish=len(taps) < len(layers))
+            returned = self.model.run(samples, taps, sink, finish=len(own) < len(layers))
             for name, output in returned.items():
                 sink(name, output)
         if waiting:

@@ -72,10 +72,13 @@ def measure_context(options: CuttingOptions) -> ContextResult:
             Runner(model, device, framing),
             _probe_blocks(pool, model, framing.tick, rng),
             batching(model, device, found.largest, shortest=model.block or 1),
+            bfloat16=_decodes(options) and not options.full_precision,
             position=True,
         )
         assert profile.position
-        cutter = Cutter(profile.runner, profile.uncovered, _drops(options, profile.position, notes))
+        # Rounding to bfloat16 would pass for a change in a response, so only decoding uses it.
+        drops = _drops(options, profile.position, notes)
+        cutter = Cutter(profile.runner.in_float32(), profile.uncovered, drops)
 
         ticks = int(seconds * pool.sample_rate) // framing.tick
         if profile.uncovered > (0.5 - SPREAD - TESTED) * ticks:
@@ -87,7 +90,7 @@ def measure_context(options: CuttingOptions) -> ContextResult:
             curves = changes.curves(report)
             pair, together = _recommend(changes, curves, options.tolerance)
         spoken = _utterances(corpus, options, rng, notes)
-        decoding = _decode(cutter, found, spoken, options)
+        decoding = _decode(replace(cutter, runner=profile.runner), found, spoken, options)
 
     settings = options.settings() | {"chunk": decoding.chunk, "excerpt": seconds}
     facts = {
@@ -194,14 +197,19 @@ def _recommend(
     return NONE_IS_ENOUGH, unknown
 
 
+def _decodes(options: CuttingOptions) -> bool:
+    """Only a model that writes words by CTC is decoded."""
+    recogniser = options.model.recogniser
+    return bool(recogniser and recogniser.ctc and not recogniser.phones and options.wer_seconds)
+
+
 def _utterances(
     corpus: Corpus, options: CuttingOptions, rng: np.random.Generator, notes: list[str]
 ) -> list[Utterance]:
-    """The speech to decode, which is none unless the model writes words by CTC."""
-    recogniser, seconds = options.model.recogniser, options.wer_seconds
-    if not (recogniser and recogniser.ctc and not recogniser.phones and seconds):
+    """The speech to decode."""
+    if not _decodes(options):
         return []
-    said, chosen = references(corpus, phones=False).said, []
+    said, seconds, chosen = references(corpus, phones=False).said, options.wer_seconds, []
     for index in rng.permutation(list(said)).tolist():
         with suppress(UnusableError):
             chosen.append(
@@ -223,15 +231,13 @@ def _decode(
         return Decoding(pd.DataFrame(columns=COLUMNS), NONE_IS_ENOUGH, options.chunk, 0)
     assert model.recogniser
     assert model.recogniser.ctc
-    framing = Framing.of(model, found.select([model.recogniser.ctc.layer]))
-    uncovered = math.ceil(cutter.uncovered * cutter.runner.framing.tick / framing.tick)
-    runner = replace(cutter.runner, framing=framing)
-    if model.recogniser.ctc.layer not in cutter.runner.framing.layers:
-        runner = Runner(model, runner.device, framing)  # the probe has not seen this layer
+    ctc, probed = model.recogniser.ctc, cutter.runner
+    framing = Framing.of(model, found.select([ctc.layer]))
+    uncovered = math.ceil(cutter.uncovered * probed.framing.tick / framing.tick)
+    seen = ctc.layer in probed.framing.layers
+    runner = replace(probed, framing=framing) if seen else Runner(model, probed.device, framing)
     ticks = max(round(options.chunk * model.sample_rate / framing.tick), 1)
-    chunks = Chunks(
-        Cutter(runner, uncovered, cutter.drops), model.recogniser.ctc.spell, spoken, ticks
-    )
+    chunks = Chunks(Cutter(runner, uncovered, cutter.drops), ctc.spell, spoken, ticks)
     amounts = sorted({1000.0 * each for each in options.contexts})
     with progress_bar("Decoding", show=options.progress) as report:
         pair = chunks.search(amounts, options.wer_tolerance, report)

@@ -69,6 +69,7 @@ class CuttingOptions(Options):
         "The look-aheads and histories at which it decodes them.",
     )
     seed: int = options.seed_option("the excerpts and the utterances")
+    full_precision: bool = options.full_precision_option()
     device: str | torch.device | None = options.device_option()
     progress: bool = options.progress_option()
 

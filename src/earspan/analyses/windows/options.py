@@ -100,7 +100,7 @@ class WindowsOptions(Options):
         None, Number(2, 600, "seconds"), "The length of each input to the model."
     )
     normalize: bool = option(True, Flag(), "Bring all recordings to one level.")
-    full_precision: bool = option(False, Flag(), "Never run the model in bfloat16.")
+    full_precision: bool = options.full_precision_option()
     checkpoint: StrPath | None = option(
         None,
         File(),
