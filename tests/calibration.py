@@ -3,9 +3,18 @@
 import numpy as np
 import pandas as pd
 import torch
-from known import analytic_reach, analytic_window, filters, measure, position_code, white_noise
+from known import (
+    analytic_powers,
+    analytic_reach,
+    analytic_window,
+    filters,
+    measure,
+    position_code,
+    white_noise,
+)
 from scipy.optimize import brentq
-from scipy.stats import multivariate_normal, norm
+from scipy.special import owens_t
+from scipy.stats import norm
 
 import earspan
 
@@ -84,12 +93,16 @@ def true_window(scenario, shape):
     if scenario != "huge frames":
         return analytic_window(shape)
 
-    def excess(r):
-        both = multivariate_normal([0, 0], [[1, r], [r, 1]]).cdf([norm.ppf(RARE)] * 2)
-        gains = 1 + 2 * (HUGE - 1) * RARE + (HUGE - 1) ** 2 * both
-        return r * gains / (1 + (HUGE**2 - 1) * RARE) - 0.75
+    def excess(duration):
+        _, own, all_ = analytic_powers(shape, duration)
+        r = (own / all_).clip(0, 1)
+        level = norm.isf(RARE) / np.sqrt(all_)  # ramps lower the trigger's variance
+        one = norm.sf(level)
+        both = one - 2 * owens_t(level, np.sqrt((1 - r) / (1 + r)))
+        gains = 1 + 2 * (HUGE - 1) * one + (HUGE - 1) ** 2 * both
+        return (r * gains / (1 + (HUGE**2 - 1) * one)).max() - 0.75
 
-    return analytic_window(shape, brentq(excess, 0.75, 0.9999))
+    return brentq(excess, 20, 2 * len(shape), xtol=0.05)
 
 
 def run(scenario, shape, audio, case, seed, layers=1, precision=0.1):

@@ -53,8 +53,8 @@ def boxcar_window(width, *, natural=False):
     return 1000 * (0.75 * width - 0.02 / 8)
 
 
-def analytic_curve(amplitude, duration, crossfade=20):
-    """(h² * w²) / (h² * sum of all segments' w²), and its lags in ms, for a causal filter."""
+def analytic_powers(amplitude, duration, crossfade=20):
+    """Lags in ms, and a causal filter's variance there: from one segment, and from all."""
     time = np.arange(-3 * len(amplitude), 4 * len(amplitude) + duration) + 0.5
 
     def power(onset):
@@ -63,8 +63,15 @@ def analytic_curve(amplitude, duration, crossfade=20):
 
     phase = time % duration
     total = sum(np.interp(phase + k * duration, time, power(0)) for k in (-1, 0, 1))
-    own, all_ = (fftconvolve(each, amplitude**2, "valid") for each in (power(0), total))
-    return time[len(amplitude) - 1 :] - 0.5, own / all_
+    weights = amplitude**2 / np.sum(amplitude**2)
+    own, all_ = (fftconvolve(each, weights, "valid") for each in (power(0), total))
+    return time[len(amplitude) - 1 :] - 0.5, own, all_
+
+
+def analytic_curve(amplitude, duration, crossfade=20):
+    """(h² * w²) / (h² * sum of all segments' w²), and its lags in ms."""
+    lags, own, all_ = analytic_powers(amplitude, duration, crossfade)
+    return lags, own / all_
 
 
 def analytic_window(amplitude, threshold=0.75):
