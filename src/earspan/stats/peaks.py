@@ -110,29 +110,36 @@ def read_peak(curves: Tensor, top: Top, box: int) -> Tensor:
 
 
 def layer_shortfall(
-    curves: Tensor, peaks: Tensor, segments: Tensor, box: int, duration: float
+    curves: Tensor,
+    peaks: Tensor,
+    deviations: Tensor,
+    segments: Tensor,
+    *,
+    box: int,
+    duration: float,
 ) -> Tensor:
     """[unit]: by how much the `peaks` of one layer's `curves` [lag, unit] were read too low.
 
     One unit's noise can hide that its top is lopsided, or has a dip, and its centre is then not its
     highest point. The layer's mean curve has less noise. If the units read higher at its top than
     at their own, all get the mean gain in Fisher's z. Units that peak at unlike lags gain nothing.
+    `deviations` are the peaks' own, [group, unit].
     """
     varies, room = curves.amax(0) > 0, 1 - peaks**2
     if varies.sum() < 2:
         return torch.zeros_like(peaks)
     curves = curves[:, varies]
     mean = curves.mean(1, keepdim=True)
-    independent = (_roughness(curves, box) / _roughness(mean, box)).square().nan_to_num(1)
-    mean_segments = segments[varies].median() * independent.clamp(1, curves.shape[1])
+    mean_segments = segments[varies].median() * _independent_units(deviations[:, varies])
     at_shared_top = read_peak(curves, find_top(mean, mean_segments[None], box, duration), box)
     gain = (at_shared_top - peaks[varies]).sum() / room[varies].sum().clamp(min=1e-6)
     return gain.clamp(0, MOST_GAIN) * room * varies
 
 
-def _roughness(curves: Tensor, box: int) -> Tensor:
-    """The typical step from one box to the next, which at most lags is noise."""
-    return curves[::box].diff(dim=0).abs().median()
+def _independent_units(deviations: Tensor) -> Tensor:
+    """How many units with noise of their own would give their mean as little noise as it has."""
+    ratio = deviations.square().mean() / deviations.mean(1).square().mean()
+    return ratio.nan_to_num(1).clamp(1, deviations.shape[1])
 
 
 def _centre(weights: Tensor) -> Tensor:

@@ -203,13 +203,13 @@ class Totals:
         top, highest = moments.top(curves, lags), curves.amax(0)
         self.best_lags[duration][index].copy_(top.lag)
         peak, segments = read_peak(curves, top, lags.box), moments.segments_in_box(lags)
+        deviation = jackknife_deviations(moments.by_group)
         for units in track.layers:
-            peak[units] += layer_shortfall(
-                curves[:, units], peak[units], segments[units], lags.box, lags.duration
-            )
+            own = (each[..., units] for each in (curves, peak, deviation, segments))
+            peak[units] += layer_shortfall(*own, box=lags.box, duration=lags.duration)
         return Reading(
             peak=highest if self.experiment.options.as_published else peak,
-            deviation=jackknife_deviations(moments.by_group),
+            deviation=deviation,
             events=Powers(*moments.powers).events.float(),
             at_edge=torch.maximum(curves[lags.phases - 1], curves[-1]) > 0.9 * highest,
             finite=moments.by_lag.sum((0, 1)).isfinite(),
