@@ -46,6 +46,29 @@ def test_a_noisy_plateau_does_not_lengthen_the_reach():
     assert (table.excess <= 1).mean() >= 0.8
 
 
+@pytest.mark.parametrize("family", ["ripple", "two scales"])
+def test_a_top_with_a_dip_or_a_cliff_is_not_read_low(family):
+    shape = amplitude(family, 140)
+    result = measure(filters(shape, 128), white_noise(3600), segments=400, durations=[0.14, 0.28])
+    assert np.median(result.dataset.peak[0, 0]) == pytest.approx(0.75, abs=0.012)
+
+
+def test_units_that_peak_at_unlike_lags_keep_their_own_peaks():
+    shape = amplitude("gaussian", 140)
+    delayed = [filters(shape, 16, delay=ms, seed=ms) for ms in (0, 100, 200, 300)]
+    result = measure(lambda x: torch.cat([each(x) for each in delayed], -1), white_noise(3600))
+    by_delay = result.to_dataframe().window_ms.to_numpy().reshape(4, -1)
+    np.testing.assert_allclose(np.median(by_delay, 1), 140, rtol=0.04)
+
+
+@pytest.mark.parametrize("precision", [0.1, 0.3])
+@pytest.mark.parametrize("window", [55, 90, 370])
+def test_an_interval_allows_for_the_corners_of_two_lobes(window, precision):
+    shape = amplitude("two lobes", window)
+    summary = run("independent", shape, white_noise(3600), 0, 0, precision=precision).summary()
+    assert summary.median_low_ms.item() < analytic_window(shape) < summary.median_high_ms.item()
+
+
 def test_a_tenth_is_found_and_the_papers_test_finds_what_is_not_there():
     audio, runs = white_noise(3600), {}
     for name, (window, seed) in {"a": (150, 0), "again": (150, 1), "longer": (165, 2)}.items():

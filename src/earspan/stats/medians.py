@@ -52,9 +52,15 @@ class Median:
         return replace(self, value=float(censored(np.array(self.value), bounds)), bounds=bounds)
 
     def interval(self) -> Estimate:
-        """The value and its 95% interval. An end that passes `bounds` is -inf or inf."""
-        half_width = np.hypot(self.sampling_half_width, 1.96 * self.method_error)
-        ends = np.clip(self.value, *self.bounds) + np.array([-half_width, half_width])
+        """The value and its 95% interval. An end that passes `bounds` is -inf or inf.
+
+        Each side comes from the draws on that side, since a curve that flattens allows more there.
+        """
+        spread = self.draws - np.median(self.draws)
+        one_sided = np.stack([spread.clip(max=0), spread.clip(min=0)])
+        sampling = stdtrit(self.freedom, 0.975) * np.sqrt(2 * np.mean(one_sided**2, axis=1))
+        sides = np.hypot(sampling, 1.96 * self.method_error)
+        ends = np.clip(self.value, *self.bounds) + [-1, 1] * sides
         low, high = censored(ends, self.bounds).tolist()
         return Estimate(self.value, min(low, self.value), max(high, self.value))
 
@@ -165,8 +171,9 @@ def _unit_noise(windows: Windows, units: Units) -> NDArray[np.float32]:
 
 def _drawn_windows(windows: Windows, units: Units) -> Array:
     """[draw, unit]. Units out of range stay there."""
-    error = np.nan_to_num(windows.error[units])
-    return windows.ranked[units] * np.exp(error * _unit_noise(windows, units))
+    noise = _unit_noise(windows, units)
+    leaning = noise + windows.lean[units] * np.abs(noise)
+    return windows.ranked[units] * np.exp(np.nan_to_num(windows.error[units]) * leaning)
 
 
 def _medians(draws: Array) -> Array:

@@ -13,11 +13,11 @@ STATUSES = ("ok", "below_range", "above_range", "constant", "sparse", "delayed",
 FEWEST_EVENTS = 8
 # The standard deviation, over windows of many shapes, of the error that reading a peak leaves in
 # the correlation. No number of units or segments takes it away.
-PEAK_ERROR = 0.0027
+PEAK_ERROR = 0.002
 LEAST_SLOPE = 0.1  # over log duration. A curve that seems flatter is mostly noise
 # A curve may have a corner between two durations. Midway, a window's relative error is this times
 # the square of the gap between their logarithms.
-GAP_ERROR = 0.18
+GAP_ERROR = 0.16
 # A curve that steepens has reached a second lobe of the window, and is sure to have corners.
 # From the one shape to the other, it adds up to this times the gap.
 LOBE_ERROR, STEEP_SHAPES = 0.2, (1.2, 2.5)
@@ -61,6 +61,8 @@ class Windows:
     status: NDArray[np.str_]
     error: Array
     """The standard error of the window's logarithm, from the segments that were drawn."""
+    lean: Array
+    """The share by which that error is larger above the window, and smaller below it."""
     freedom: Array
     """The degrees of freedom of that error."""
     method_error: Array
@@ -126,6 +128,8 @@ def estimate_windows(
     influence = deviation * (leverage / curve_error).astype(np.float32)
     gap, midway = _gaps(durations, window)
     error = _mean_side(below, above, np.log(durations[-1] / durations[0])) / t
+    with np.errstate(invalid="ignore"):
+        lean = np.nan_to_num((above - below) / (above + below))  # none if a side is open
     slope = np.maximum(curve_error / error.clip(min=1e-12), LEAST_SLOPE)
     method_error = np.hypot(PEAK_ERROR / slope, GAP_ERROR * gap**2 * midway)
     shape = shape_below(durations, raw, threshold, origin=origin or 0)
@@ -139,6 +143,7 @@ def estimate_windows(
         high=window * np.exp(np.hypot(above, allowance)),
         status=status,
         error=error,
+        lean=lean,
         freedom=freedom,
         method_error=method_error,
         lobe_error=lobe_error,

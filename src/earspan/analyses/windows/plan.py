@@ -20,6 +20,7 @@ COARSE = 2  # the ratio of neighbouring durations at first
 REFINING = 0.1  # the share of a layer's windows for which a gap between durations is filled
 # The widest gap between durations' logarithms, in precisions: there, and around a layer's median.
 UNITS_GAP, MEDIAN_GAP = 4.1, 2.0
+NEARLY = 0.04  # in log duration: about the half-width of a median's interval
 WIDEST_MEDIAN_GAP = 0.42  # at any precision: a wider one can hide a whole lobe of the window
 USUAL_LIMIT, OUTLYING_LIMIT, COSTLY_OUTLYING_LIMIT = 5_000, 40_000, 2_500  # see `patience`
 
@@ -74,9 +75,10 @@ def refinements(
     natural, around_median = estimates[1], min(MEDIAN_GAP * precision, WIDEST_MEDIAN_GAP)
     for units in layers.values():
         if np.isfinite(middle := median(natural.ranked[units])):
-            gap = max(natural.durations.searchsorted(middle) - 1, 0)
+            # A curve may flatten just past a duration, so a gap that is all but reached counts.
+            near, _ = np.histogram(middle * np.exp([-NEARLY, 0, NEARLY]), natural.durations)
             has_lobes = median(natural.lobe_error[units]) > 0
-            widest[gap] = min(widest[gap], 0 if has_lobes else around_median)
+            widest[near > 0] = widest[near > 0].clip(max=0 if has_lobes else around_median)
 
     added = []
     for gap in np.flatnonzero(np.diff(np.log(measured)) > widest):
