@@ -45,14 +45,22 @@ SEEN = {
     "late peak": lambda t: t**3 * np.sqrt(1 - t),
     "two scales": lambda t: np.exp(-20 * t) + 0.4 * np.exp(-2 * t),
     "two lobes": lambda t: np.abs(np.sin(2 * np.pi * t)) * (1 - t / 2),
-}
-UNSEEN = {
     "cauchy": lambda t: 1 / (1 + (9 * (t - 0.45)) ** 2),
     "weibull": lambda t: np.sqrt(t) * np.exp(-5 * t**1.5),
     "skewed dome": lambda t: t**0.7 * (1 - t) ** 2,
     "shelf": lambda t: np.minimum(1, 0.25 + 2.5 * np.abs(1 - t) ** 2),
     "ringing": lambda t: np.exp(-3 * t) * (1 + 0.5 * np.cos(8 * np.pi * t)),
     "two bells": lambda t: np.exp(-60 * (t - 0.25) ** 2) + 0.7 * np.exp(-40 * (t - 0.7) ** 2),
+}
+UNSEEN = {
+    "hamming": lambda t: 0.54 - 0.46 * np.cos(2 * np.pi * t),
+    "rayleigh": lambda t: t * np.exp(-9 * t**2),
+    "stretched decay": lambda t: np.exp(-4 * np.sqrt(t)),
+    "rise and hold": lambda t: np.tanh(5 * t) * (1 - 0.4 * t),
+    "sawtooth": lambda t: 1 - 0.6 * (3 * t % 1),
+    "bell and shoulder": lambda t: (
+        np.exp(-50 * (t - 0.3) ** 2) + 0.45 * np.exp(-20 * (t - 0.65) ** 2)
+    ),
 }
 FAMILIES = SEEN | UNSEEN
 SCENARIOS = ["independent", "three sources", "huge frames", "stretched"]

@@ -20,7 +20,9 @@ from known import (
 from scipy.stats import ttest_1samp
 
 import earspan
+from earspan.analyses.windows import plan
 from earspan.stats.medians import Median, difference, holm
+from earspan.stats.windows import Peaks, estimate_windows
 
 
 def median_ms(result, name=None):
@@ -112,6 +114,24 @@ def test_the_share_of_huge_frames_is_the_planted_one(code, segments):
     summary = result.summary().iloc[0]
     assert summary.outlier_frames == pytest.approx(0.02, abs=0.003)
     assert summary.outlier_variance == pytest.approx(64 * 0.02 / (1 + 63 * 0.02), abs=0.03)
+
+
+def test_a_duration_that_noise_pushes_the_crossing_away_from_still_gets_segments():
+    durations, segments = np.array([0.1, 0.2, 0.4]), np.array([1000, 50_000, 50])
+    peaks = Peaks(
+        durations,
+        segments,
+        np.array([[0.5], [0.749], [0.99]]),
+        np.tile((12 * segments[:, None]) ** -0.5, (12, 1, 1)),
+        np.array([[20], [1000], [1]]),
+        np.zeros((3, 1), bool),
+        *np.zeros((3, 1), bool),
+    )
+    windows = estimate_windows(peaks, 0.75, pooled=False, origin=0)
+    assert windows.status == "sparse"
+    needs = list(plan.needs({1: windows}, {"layer": slice(1)}, 0.1))
+    want = plan.segments_for(needs, segments, durations, {"layer": 40_000}, 0.1)
+    assert want[2] >= 400  # which holds the eight events that a window needs
 
 
 def test_a_broken_unit_does_not_hide_its_layers_huge_frames():

@@ -71,6 +71,8 @@ class Windows:
     """More of it where the curve steepens. One unit's is mostly noise, but their median is not."""
     pooling_shift: Array
     """The logarithm of the window over the one that the unpooled peaks give."""
+    upper: NDArray[np.intp]
+    """The index of the duration just past the crossing, or of the nearest end."""
     leverage: Array
     """[duration, unit]: how far the curve moves at the crossing with each peak's Fisher z."""
     influence: NDArray[np.float32]
@@ -118,7 +120,8 @@ def estimate_windows(
         for side in (-z_margin, z_margin)
     )
 
-    status = _status(peaks, curves, window, threshold)
+    upper = bracket(curves, threshold).upper
+    status = _status(peaks, upper, window, threshold)
     window = np.where(status == "ok", window, np.nan)
     raw = peaks.peak.astype(float)
     unpooled = crossing(durations, raw, threshold, origin=origin) if pooled else window
@@ -148,6 +151,7 @@ def estimate_windows(
         method_error=method_error,
         lobe_error=lobe_error,
         pooling_shift=pooling_shift,
+        upper=upper,
         leverage=leverage,
         influence=influence,
     )
@@ -185,9 +189,11 @@ def _mean_side(below: Array, above: Array, whole_range: float) -> Array:
     return np.where(np.isinf(below + above), closed, (below + above) / 2)
 
 
-def _status(peaks: Peaks, curves: Array, window: Array, threshold: float) -> NDArray[np.str_]:
+def _status(
+    peaks: Peaks, upper: NDArray[np.intp], window: Array, threshold: float
+) -> NDArray[np.str_]:
     below, above = window == 0, np.isinf(window)
-    upper, units = bracket(curves, threshold).upper, np.arange(len(window))
+    units = np.arange(len(window))
     # The two durations that decide each unit: those around its crossing, or the nearest end twice.
     ends = np.stack([np.where(above, upper, upper - 1), np.where(below, 0, upper)])
     events = peaks.events[ends, units]

@@ -15,6 +15,7 @@ Counts = NDArray[np.int64]
 
 PILOT_SEGMENTS = 36  # at a new duration, which is enough to draw its curve
 FEWEST_DECIDING = 200  # no run to a precision of 0.1 stops on fewer where windows are decided
+LEAST_SHARE = 0.02  # see `_demands`
 GROWTH = 2  # the most by which a stage multiplies the audio, so that plans rest on good estimates
 COARSE = 2  # the ratio of neighbouring durations at first
 REFINING = 0.1  # the share of a layer's windows for which a gap between durations is filled
@@ -99,8 +100,7 @@ def needs(
             pending = (status == "ok") | (status == "sparse")
             if not pending.any():
                 continue
-            shares = np.square(windows.leverage[:, units][:, pending])
-            demand = (shares / shares.sum(0)).mean(1)
+            demand = _demands(windows, units)[:, pending].mean(1)
             # A unit that still lacks events counts as unresolved.
             widths = np.where(status == "sparse", np.inf, windows.half_width[units])[pending]
             fixed = 1.96 * np.nan_to_num(median(windows.method_error[units]))
@@ -115,6 +115,19 @@ def needs(
                     index = adaptation_median(windows, estimates[1], units, stretch)
                     excess = np.nan_to_num(index.sampling_half_width) / (ADAPTATION * precision)
                     yield Need(name, float(excess), demand)
+
+
+def _demands(windows: Windows, units: slice) -> Array:
+    """[duration, unit]: each one's share of a unit's variance, if all had the same segments.
+
+    Noise at one side of a crossing can push it to the other, and would then seem not to matter. So
+    both sides always have a share.
+    """
+    shares, upper = np.square(windows.leverage[:, units]), windows.upper[units]
+    shares /= shares.sum(0).clip(min=1e-300)
+    rows = np.arange(len(shares))[:, None]
+    shares += LEAST_SHARE * ((rows == upper) | (rows == upper - 1))
+    return shares / shares.sum(0)
 
 
 def _from_segments(half_width: float, fixed: float) -> float:
