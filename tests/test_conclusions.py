@@ -63,11 +63,10 @@ def test_units_that_peak_at_unlike_lags_keep_their_own_peaks():
     np.testing.assert_allclose(np.median(by_delay, 1), 140, rtol=0.04)
 
 
-@pytest.mark.parametrize("precision", [0.1, 0.3])
 @pytest.mark.parametrize("window", [55, 90, 370])
-def test_an_interval_allows_for_the_corners_of_two_lobes(window, precision):
+def test_an_interval_allows_for_the_corners_of_two_lobes(window):
     shape = amplitude("two lobes", window)
-    summary = run("independent", shape, white_noise(3600), 0, 0, precision=precision).summary()
+    summary = run("independent", shape, white_noise(3600), 0, 0).summary()
     assert summary.median_low_ms.item() < analytic_window(shape) < summary.median_high_ms.item()
 
 

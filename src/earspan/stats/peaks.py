@@ -130,9 +130,13 @@ def layer_shortfall(
         return torch.zeros_like(peaks)
     curves = curves[:, varies]
     mean = curves.mean(1, keepdim=True)
-    mean_segments = segments[varies].median() * _independent_units(deviations[:, varies])
+    independent = _independent_units(deviations[:, varies])
+    mean_segments = segments[varies].median() * independent
     at_shared_top = read_peak(curves, find_top(mean, mean_segments[None], box, duration), box)
-    gain = (at_shared_top - peaks[varies]).sum() / room[varies].sum().clamp(min=1e-6)
+    gains = (at_shared_top - peaks[varies]) / room[varies].mean().clamp(min=1e-6)
+    gain = gains.mean().clamp(min=1e-9)
+    # Noise gives some gain too. The non-negative garrote takes that off, and little off a real one.
+    gain -= gains.var() / independent / gain
     return gain.clamp(0, MOST_GAIN) * room * varies
 
 
