@@ -46,9 +46,9 @@ def peak_variables(peaks: list[Peaks], prefix: str = "") -> dict[str, Any]:
 def curve_origin(settings: dict[str, Any]) -> float:
     """The duration at which a run's correlations would be 0.
 
-    Where both orders have ramps, they cost a segment the energy of a quarter of the crossfade.
+    Where both orders have ramps, a flat window's curve is shifted by an eighth of the crossfade.
     """
-    return 0.0 if settings["context"] == "natural" else float(settings["crossfade"]) / 4
+    return 0.0 if settings["context"] == "natural" else float(settings["crossfade"]) / 8
 
 
 def estimates(dataset: xr.Dataset, threshold: float, prefix: str = "") -> list[Windows]:
