@@ -72,7 +72,7 @@ def measure_context(options: CuttingOptions) -> ContextResult:
             Runner(model, device, framing),
             _probe_blocks(pool, model, framing.tick, rng),
             batching(model, device, found.largest, shortest=model.block or 1),
-            bfloat16=_decodes(options) and not options.full_precision,
+            bfloat16=_decoded_layer(options) in framing.layers and not options.full_precision,
             position=True,
         )
         assert profile.position
@@ -197,17 +197,19 @@ def _recommend(
     return NONE_IS_ENOUGH, unknown
 
 
-def _decodes(options: CuttingOptions) -> bool:
-    """Only a model that writes words by CTC is decoded."""
+def _decoded_layer(options: CuttingOptions) -> str | None:
+    """Only a model that writes words by CTC has one."""
     recogniser = options.model.recogniser
-    return bool(recogniser and recogniser.ctc and not recogniser.phones and options.wer_seconds)
+    if recogniser and recogniser.ctc and not recogniser.phones and options.wer_seconds:
+        return recogniser.ctc.layer
+    return None
 
 
 def _utterances(
     corpus: Corpus, options: CuttingOptions, rng: np.random.Generator, notes: list[str]
 ) -> list[Utterance]:
     """The speech to decode."""
-    if not _decodes(options):
+    if not _decoded_layer(options):
         return []
     said, seconds, chosen = references(corpus, phones=False).said, options.wer_seconds, []
     for index in rng.permutation(list(said)).tolist():
