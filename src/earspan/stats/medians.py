@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtr, stdtr, stdtrit
 
 from earspan.stats.adaptation import ranked_index
 from earspan.stats.crossings import Array
@@ -56,11 +56,17 @@ class Median:
 
         Each side comes from the draws on that side, since a curve that flattens allows more there.
         """
-        spread = self.draws - np.median(self.draws)
-        one_sided = np.stack([spread.clip(max=0), spread.clip(min=0)])
-        sampling = stdtrit(self.freedom, 0.975) * np.sqrt(2 * np.mean(one_sided**2, axis=1))
+        t, nearest = stdtrit(self.freedom, 0.975), np.clip(self.value, *self.bounds)
+        if np.isinf(self.value) and np.isfinite(nearest):
+            # Most draws lie at the range's end, so only their tails say how far it may be inside.
+            tails = np.quantile(self.draws, ndtr([-t, t]))
+            sampling = np.abs(tails - nearest)
+        else:
+            spread = self.draws - np.median(self.draws)
+            one_sided = np.stack([spread.clip(max=0), spread.clip(min=0)])
+            sampling = t * np.sqrt(2 * np.mean(one_sided**2, axis=1))
         sides = np.hypot(sampling, 1.96 * self.method_error)
-        ends = np.clip(self.value, *self.bounds) + [-1, 1] * sides
+        ends = nearest + [-1, 1] * sides
         low, high = censored(ends, self.bounds).tolist()
         return Estimate(self.value, min(low, self.value), max(high, self.value))
 
@@ -110,7 +116,7 @@ def difference(first: Median, second: Median) -> Difference:
 def window_median(windows: Windows, units: Units) -> Median:
     """The median window of these units, in seconds, with those out of range counted as such."""
     value, bounds = median(windows.ranked[units]), _bounds(windows)
-    draws = _medians(_drawn_windows(windows, units).clip(*bounds))
+    draws = _medians((windows.extended[units] * _drawn_factors(windows, units)).clip(*bounds))
     method_error = _method_error(windows, units) * float(np.clip(value, *bounds))
     return Median(value, draws, _freedom([windows], units), method_error, bounds)
 
@@ -121,7 +127,7 @@ def adaptation_median(windows: Windows, natural: Windows, units: Units, stretch:
     index = ranked_index(
         windows.ranked[units], natural.ranked[units], stretch=stretch, bounds=bounds
     )
-    drawn = (_drawn_windows(each, units) for each in (windows, natural))
+    drawn = (each.ranked[units] * _drawn_factors(each, units) for each in (windows, natural))
     draws = _medians(ranked_index(*drawn, stretch=stretch, bounds=bounds))
     # Errors of method cancel between windows that are equal, and less as they move apart.
     value = median(index)
@@ -169,11 +175,11 @@ def _unit_noise(windows: Windows, units: Units) -> NDArray[np.float32]:
     return multipliers @ influence.reshape(multipliers.shape[1], -1)
 
 
-def _drawn_windows(windows: Windows, units: Units) -> Array:
-    """[draw, unit]. Units out of range stay there."""
+def _drawn_factors(windows: Windows, units: Units) -> Array:
+    """[draw, unit]: by which each draw multiplies the window."""
     noise = _unit_noise(windows, units)
     leaning = noise + windows.lean[units] * np.abs(noise)
-    return windows.ranked[units] * np.exp(np.nan_to_num(windows.error[units]) * leaning)
+    return np.exp(np.nan_to_num(windows.error[units]) * leaning)
 
 
 def _medians(draws: Array) -> Array:
