@@ -96,6 +96,12 @@ def layer(scenario, shape, seed, hop=20):
     return lambda samples: torch.cat([each(samples) for each in sources], -1) @ mixture
 
 
+def staggered(shape, seed, units=32):
+    """Independent units of one window, which peak at four lags."""
+    groups = [filters(shape, units // 4, delay=37 * n, seed=4 * seed + n) for n in range(4)]
+    return lambda samples: torch.cat([each(samples) for each in groups], -1)
+
+
 def true_window(scenario, shape):
     """Huge frames differ between contexts unless the trigger is all but the same in both."""
     if scenario != "huge frames":
@@ -117,6 +123,8 @@ def run(scenario, shape, audio, case, seed, layers=1, precision=0.1):
     """Every other dozen of cases has a position code, and so is measured in slots."""
     kinds = ["independent", "three sources"] if scenario == "stretched" else [scenario] * layers
     bank = {str(n): layer(kind, shape, 10 * case + n) for n, kind in enumerate(kinds)}
+    if scenario == "independent" and layers > 1:
+        bank["1"] = staggered(shape, case)
     stretch = [0.8, 1.2] if scenario == "stretched" else None
 
     def respond(samples):

@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from calibration import DEFAULT, SEEN, amplitude, layer, reach_trial, run, trial, true_window
+from calibration import (
+    DEFAULT,
+    SEEN,
+    amplitude,
+    layer,
+    reach_trial,
+    run,
+    staggered,
+    trial,
+    true_window,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from known import (
@@ -48,19 +58,26 @@ def test_a_noisy_plateau_does_not_lengthen_the_reach():
     assert (table.excess <= 1).mean() >= 0.8
 
 
-@pytest.mark.parametrize("family", ["ripple", "two scales"])
-def test_a_top_with_a_dip_or_a_cliff_is_not_read_low(family):
+@pytest.mark.parametrize("family", ["ripple", "two scales", "gaussian"])
+def test_a_top_with_a_dip_or_a_cliff_is_covered_whether_or_not_units_share_a_delay(family):
     shape = amplitude(family, 140)
-    result = measure(filters(shape, 128), white_noise(3600), segments=400, durations=[0.14, 0.28])
-    assert np.median(result.dataset.peak[0, 0]) == pytest.approx(0.75, abs=0.012)
+    bank = {"aligned": filters(shape, 128), "staggered": staggered(shape, 0, 128)}
+    result = measure(lambda x: {n: f(x) for n, f in bank.items()}, white_noise(3600), **DEFAULT)
+    summary, truth = result.summary(), analytic_window(shape)
+    np.testing.assert_allclose(summary.median_ms, truth, rtol=0.03)
+    assert ((summary.median_low_ms < truth) & (truth < summary.median_high_ms)).all()
 
 
-def test_units_that_peak_at_unlike_lags_keep_their_own_peaks():
-    shape = amplitude("gaussian", 140)
-    delayed = [filters(shape, 16, delay=ms, seed=ms) for ms in (0, 100, 200, 300)]
-    result = measure(lambda x: torch.cat([each(x) for each in delayed], -1), white_noise(3600))
-    by_delay = result.to_dataframe().window_ms.to_numpy().reshape(4, -1)
-    np.testing.assert_allclose(np.median(by_delay, 1), 140, rtol=0.04)
+def test_a_median_that_noise_puts_out_of_range_keeps_its_uncertainty():
+    shape, audio = amplitude("gaussian", 195), white_noise(3600)
+    model, options = (
+        layer("three sources", shape, 0),
+        {"segments": 200, "durations": [0.1, 0.16, 0.2]},
+    )
+    table = pd.concat(measure(model, audio, seed=seed, **options).summary() for seed in range(20))
+    outside = table[np.isinf(table.median_ms)]
+    assert len(outside) >= 3
+    assert (outside.median_low_ms < analytic_window(shape)).mean() >= 0.8
 
 
 @pytest.mark.parametrize("window", [55, 90, 370])
@@ -121,6 +138,7 @@ def test_a_duration_that_noise_pushes_the_crossing_away_from_still_gets_segments
         durations,
         segments,
         np.array([[0.5], [0.749], [0.99]]),
+        np.zeros((3, 1)),
         np.tile((12 * segments[:, None]) ** -0.5, (12, 1, 1)),
         np.array([[20], [1000], [1]]),
         np.zeros((3, 1), bool),

@@ -121,14 +121,14 @@ def layer_shortfall(
     """[unit]: by how much the `peaks` of one layer's `curves` [lag, unit] were read too low.
 
     One unit's noise can hide that its top is lopsided, or has a dip, and its centre is then not its
-    highest point. The layer's mean curve has less noise. If the units read higher at its top than
-    at their own, all get the mean gain in Fisher's z. Units that peak at unlike lags gain nothing.
+    highest point. The mean of the layer's curves, each moved to one centre, has less noise. If the
+    units read higher at its top than at their own, all get the mean gain in Fisher's z.
     `deviations` are the peaks' own, [group, unit].
     """
     varies, room = curves.amax(0) > 0, 1 - peaks**2
     if varies.sum() < 2:
         return torch.zeros_like(peaks)
-    curves = curves[:, varies]
+    curves = _aligned(curves[:, varies])
     mean = curves.mean(1, keepdim=True)
     independent = _independent_units(deviations[:, varies])
     mean_segments = segments[varies].median() * independent
@@ -138,6 +138,13 @@ def layer_shortfall(
     # Noise gives some gain too. The non-negative garrote takes that off, and little off a real one.
     gain -= gains.var() / independent / gain
     return gain.clamp(0, MOST_GAIN) * room * varies
+
+
+def _aligned(curves: Tensor) -> Tensor:
+    """Each of [lag, unit] moved so that the centre of its upper half is in the middle."""
+    upper_half = (curves - curves.amax(0) / 2).clamp_(min=0)
+    lags = torch.arange(len(curves))[:, None] + _centre(upper_half) - len(curves) // 2
+    return curves.gather(0, lags.clamp_(0, len(curves) - 1))
 
 
 def _independent_units(deviations: Tensor) -> Tensor:

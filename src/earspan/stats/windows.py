@@ -14,6 +14,7 @@ FEWEST_EVENTS = 8
 # The standard deviation, over windows of many shapes, of the error that reading a peak leaves in
 # the correlation. No number of units or segments takes it away.
 PEAK_ERROR = 0.002
+GAIN_ERROR = 0.5  # and this share of any gain, which shows a top that is hard to read
 LEAST_SLOPE = 0.1  # over log duration. A curve that seems flatter is mostly noise
 # A curve may have a corner between two durations. Midway, a window's relative error is this times
 # the square of the gap between their logarithms.
@@ -35,6 +36,8 @@ class Peaks:
     segments: NDArray[np.int64]
     """[duration]."""
     peak: Array
+    gain: Array
+    """The part of the peak that the unit's layer added. See `layer_shortfall`."""
     deviation: Array
     """[group, duration, unit]: jackknife deviations of the peak's Fisher z."""
     events: Array
@@ -59,6 +62,8 @@ class Windows:
     low: Array
     high: Array
     status: NDArray[np.str_]
+    extended: Array
+    """The window, or for a unit out of range, where its curve would cross if it went on."""
     error: Array
     """The standard error of the window's logarithm, from the segments that were drawn."""
     lean: Array
@@ -133,19 +138,23 @@ def estimate_windows(
     error = _mean_side(below, above, np.log(durations[-1] / durations[0])) / t
     with np.errstate(invalid="ignore"):
         lean = np.nan_to_num((above - below) / (above + below))  # none if a side is open
+    peak_error = np.hypot(PEAK_ERROR, GAIN_ERROR * (weights * peaks.gain).sum(0))
     slope = np.maximum(curve_error / error.clip(min=1e-12), LEAST_SLOPE)
-    method_error = np.hypot(PEAK_ERROR / slope, GAP_ERROR * gap**2 * midway)
+    method_error = np.hypot(peak_error / slope, GAP_ERROR * gap**2 * midway)
     shape = shape_below(durations, raw, threshold, origin=origin or 0)
     lobe_error = LOBE_ERROR * np.interp(shape, STEEP_SHAPES, [0, 1]) * gap * midway
     # Noise alone makes one unit's curve steepen, so that counts only where it exceeds the noise.
     allowance = 1.96 * np.sqrt(method_error**2 + (lobe_error**2 - error**2).clip(min=0))
+    beyond, end_slope = _extrapolated(durations, curves, upper, threshold)
+    outside = (status == "below_range") | (status == "above_range")
     return Windows(
         durations,
         window,
         low=window / np.exp(np.hypot(below, allowance)),
         high=window * np.exp(np.hypot(above, allowance)),
         status=status,
-        error=error,
+        extended=np.where(outside, beyond, window),
+        error=np.where(outside, curve_error / end_slope, error),
         lean=lean,
         freedom=freedom,
         method_error=method_error,
@@ -173,6 +182,17 @@ def _curves_and_weights(
     for units, matrix in groups:
         weights[:, units] = matrix.T @ weights[:, units]
     return curves, weights
+
+
+def _extrapolated(
+    durations: Array, curves: Array, upper: NDArray[np.intp], threshold: float
+) -> tuple[Array, Array]:
+    """Where a line over log duration crosses, from each bracket's nearer end, and its slope."""
+    before, after = np.take_along_axis(curves, np.stack([upper - 1, upper]), 0)
+    slope = np.maximum((after - before) / np.diff(np.log(durations))[upper - 1], LEAST_SLOPE)
+    short = before >= threshold
+    start, value = durations[upper - short], np.where(short, before, after)
+    return start * np.exp((threshold - value) / slope), slope
 
 
 def _gaps(durations: Array, window: Array) -> tuple[Array, Array]:

@@ -16,6 +16,7 @@ CARRYING = 0.5  # the share of a layer's variance from which its outlying frames
 FEW = 0.05  # of the frames. In a layer of one dimension, more than this are outlying by nature
 PEAK_DIMENSIONS = {
     "peak": ("duration",),
+    "gain": ("duration",),
     "deviation": ("group", "duration"),
     "events": ("duration",),
     "at_edge": ("duration",),
@@ -55,6 +56,8 @@ def estimates(dataset: xr.Dataset, threshold: float, prefix: str = "") -> list[W
     """The windows at each stretch factor, from the stored peaks."""
     pooled, settings = bool(dataset.attrs["pooled"]), json.loads(dataset.attrs["settings"])
     origin = curve_origin(settings) if dataset.attrs.get("curved") else None
+    if f"{prefix}gain" not in dataset:  # not every file of format 1 has it
+        dataset = dataset.assign({f"{prefix}gain": 0 * dataset[f"{prefix}peak"]})
     found = []
     for index in range(dataset.sizes["stretch"]):
         arrays = {name: dataset[f"{prefix}{name}"].values[index] for name in PEAK_DIMENSIONS}

@@ -19,6 +19,8 @@ from earspan.runtime.scratch import MOST_HELD, Scratch
 from earspan.stats.peaks import correlation_at, jackknife_deviations, layer_shortfall, read_peak
 from earspan.stats.windows import Peaks
 
+GAIN_STEPS = 2048  # to which gains are rounded, so that they take next to no room in a file
+
 
 class Track(NamedTuple):
     """Units whose moments are kept together: a band, or one layer without its outlying frames."""
@@ -48,6 +50,7 @@ class Reading(NamedTuple):
     """What one duration's moments say of some units."""
 
     peak: Tensor
+    gain: Tensor
     deviation: Tensor
     events: Tensor
     at_edge: Tensor
@@ -157,6 +160,7 @@ class Totals:
             durations=np.array(list(segments)) / self.experiment.design.sample_rate,
             segments=np.array(list(segments.values())),
             peak=joined("peak"),
+            gain=(joined("gain") * GAIN_STEPS).round() / GAIN_STEPS,
             deviation=joined("deviation").swapaxes(0, 1),
             events=joined("events"),
             at_edge=joined("at_edge").astype(bool),
@@ -198,17 +202,19 @@ class Totals:
 
     def _read_track(self, duration: int, index: int) -> Reading:
         moments, track = self.moments[duration][index], self.tracks[index]
-        lags = self._lags(duration, track)
+        lags, published = self._lags(duration, track), self.experiment.options.as_published
         curves = moments.curves(lags)
         top, highest = moments.top(curves, lags), curves.amax(0)
         self.best_lags[duration][index].copy_(top.lag)
         peak, segments = read_peak(curves, top, lags.box), moments.segments_in_box(lags)
         deviation = jackknife_deviations(moments.by_group)
-        for units in track.layers:
+        gain = torch.zeros_like(peak)
+        for units in [] if published else track.layers:
             own = (each[..., units] for each in (curves, peak, deviation, segments))
-            peak[units] += layer_shortfall(*own, box=lags.box, duration=lags.duration)
+            gain[units] = layer_shortfall(*own, box=lags.box, duration=lags.duration)
         return Reading(
-            peak=highest if self.experiment.options.as_published else peak,
+            peak=highest if published else peak + gain,
+            gain=gain,
             deviation=deviation,
             events=Powers(*moments.powers).events.float(),
             at_edge=torch.maximum(curves[lags.phases - 1], curves[-1]) > 0.9 * highest,
