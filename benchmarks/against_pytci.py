@@ -89,6 +89,7 @@ def main():
     parser.add_argument("--same-design", action="store_true", help="run earspan's even design too")
     parser.add_argument("--precisions", type=float, nargs="+", default=[0.1])
     parser.add_argument("--reference", type=float, default=0.02, help="the long run's precision")
+    parser.add_argument("--reference-seconds", type=float, help="the most that it may take")
     parser.add_argument("--out", type=Path, default=Path("benchmark-run"))
     arguments = parser.parse_args()
 
@@ -104,7 +105,12 @@ def main():
         runs = {f"{arguments.segments} segments": {"segments": arguments.segments}} | runs
     ours = {name: earspan_part(arguments, name, **options) for name, options in runs.items()}
     long, long_cost = earspan_part(
-        arguments, "reference", durations=PAPER_DURATIONS, precision=arguments.reference, seed=1
+        arguments,
+        "reference",
+        durations=PAPER_DURATIONS,
+        precision=arguments.reference,
+        max_seconds=arguments.reference_seconds,
+        seed=1,
     )
     truth = long.dataset.window_ms.values[0]
 
