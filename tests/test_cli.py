@@ -116,9 +116,12 @@ def test_the_same_command_goes_on_from_an_early_result():
 
 
 @pytest.mark.parametrize("command", ["windows", "attention", "context"])
-def test_options_are_checked_before_the_model_is_loaded(command):
-    arguments = [command, "missing.py:model", "noise.wav", "--out", "run", "--seed", "-1"]
-    with pytest.raises(EarspanError, match="seed must"):
+@pytest.mark.parametrize(
+    ("option", "message"), [("--seed=-1", "seed must"), ("--device=abacus", "device 'abacus'")]
+)
+def test_options_are_checked_before_the_model_is_loaded(command, option, message):
+    arguments = [command, "missing.py:model", "noise.wav", "--out", "run", option]
+    with pytest.raises(EarspanError, match=message):
         CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 

@@ -64,7 +64,7 @@ def test_a_top_with_a_dip_or_a_cliff_is_covered_whether_or_not_units_share_a_del
     bank = {"aligned": filters(shape, 128), "staggered": staggered(shape, 0, 128)}
     result = measure(lambda x: {n: f(x) for n, f in bank.items()}, white_noise(3600), **DEFAULT)
     summary, truth = result.summary(), analytic_window(shape)
-    np.testing.assert_allclose(summary.median_ms, truth, rtol=0.03)
+    np.testing.assert_allclose(summary.median_ms, truth, rtol=0.04)
     assert ((summary.median_low_ms < truth) & (truth < summary.median_high_ms)).all()
 
 

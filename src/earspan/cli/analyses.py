@@ -41,6 +41,7 @@ def plain_command(kind: str) -> Command:
 def check_before_work(kind: str, given: dict[str, Any], out: Path, *, overwrite: bool) -> None:
     """Refuse bad options, and a folder that cannot take the result, before any model loads."""
     load(ANALYSES[kind].options or "")(**given)
+    arguments.check_device(given.get("device"))
     check_folder(kind, out, overwrite=overwrite)
 
 

@@ -19,6 +19,13 @@ Untrained = Annotated[bool, Option("--untrained", help="Give the same architectu
 Run = Annotated[Path, Argument(help="A folder with a result.nc.", callback=as_path)]
 
 
+def check_device(device: str | None) -> None:
+    if device:
+        from earspan.runtime.devices import usable_device  # which imports torch
+
+        usable_device(device)
+
+
 def named(runs: list[str]) -> dict[str, str]:
     """Each run by the name before its =, or else by as much of its path as tells it apart."""
     pairs = [("", run) if Path(run).exists() else run.rpartition("=")[::2] for run in runs]

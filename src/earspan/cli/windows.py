@@ -29,6 +29,7 @@ def windows(
         given["words"] = WordSelection(given.get("words", "frequent"), **thresholds)
     unloaded: Any = model
     seed = WindowsOptions(unloaded, **given).seed  # which also checks them, before the model loads
+    arguments.check_device(given.get("device"))
     own_folder = "checkpoint" not in given
     given.setdefault("checkpoint", out / UNFINISHED)
     replace = overwrite or _holds_early_result(out, given["checkpoint"])

@@ -29,6 +29,10 @@ def choose_device(model: Model, device: str | torch.device | None) -> torch.devi
     """A module of the caller's stays where it is, and one that earspan loaded takes a GPU."""
     if device is None:
         device = _best_device() if model.movable else model.device
+    return usable_device(device)
+
+
+def usable_device(device: str | torch.device) -> torch.device:
     try:
         chosen = torch.device(device)
         if chosen.type == "cuda" and chosen.index is None:
