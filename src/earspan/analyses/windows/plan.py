@@ -78,8 +78,7 @@ def refinements(
         if np.isfinite(middle := median(natural.ranked[units])):
             # A curve may flatten just past a duration, so a gap that is all but reached counts.
             near, _ = np.histogram(middle * np.exp([-NEARLY, 0, NEARLY]), natural.durations)
-            has_lobes = median(natural.lobe_error[units]) > 0
-            widest[near > 0] = widest[near > 0].clip(max=0 if has_lobes else around_median)
+            widest[near > 0] = around_median
 
     added = []
     for gap in np.flatnonzero(np.diff(np.log(measured)) > widest):
