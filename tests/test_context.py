@@ -1,5 +1,7 @@
 """Reach and the direct test, on filters whose past and future are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from known import RATE, boxcars, filters, measure, position_code, white_noise
 import earspan
 from earspan import EarspanError
 from earspan.models.recogniser import Ctc, Recogniser
+from earspan.runtime.kernels import has_bfloat16
 
 SPANS = [(200, 0), (300, 100), (100, 300), (400, 400), (130, 70)]  # ms of past and future
 
@@ -169,6 +172,34 @@ def test_word_errors_end_at_the_look_ahead_that_the_recogniser_has(tmp_path):
 def test_bad_options_are_named(options, message):
     with pytest.raises(EarspanError, match=message):
         context(boxcar(100, 0), **options)
+
+
+def test_only_decoding_uses_bfloat16(tmp_path):
+    class Reader(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.ballast = torch.nn.Parameter(torch.zeros(10**6))
+            self.hidden, self.scores = torch.nn.Linear(16, 16), torch.nn.Linear(16, 3)
+
+        def forward(self, samples):
+            return self.scores(self.hidden(filters(np.ones(100))(samples)))
+
+    soundfile.write(tmp_path / "0.wav", white_noise(60) / 10, RATE)
+    (tmp_path / "0.txt").write_text("up")
+    torch.manual_seed(0)
+    reader, rounded = Reader(), []
+    reader.hidden.register_forward_hook(
+        lambda _, __, x: rounded.append(x.bfloat16().float().equal(x))
+    )
+    recogniser = Recogniser(reader, None, ctc=Ctc("scores", lambda path: "up"))
+    model = replace(earspan.wrap(reader, RATE), recogniser=recogniser)
+    options = {"layers": ["hidden", "scores"], "excerpts": 8, "contexts": [0], "progress": False}
+
+    fast = earspan.measure_context(model, tmp_path, **options)
+    assert rounded[-1] == has_bfloat16(torch.device("cpu"))
+    full = earspan.measure_context(model, tmp_path, full_precision=True, **options)
+    assert not rounded[-1]
+    pd.testing.assert_frame_equal(fast.to_dataframe(), full.to_dataframe())
 
 
 def carrying_state():
