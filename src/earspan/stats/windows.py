@@ -6,22 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from earspan.stats import allowances
 from earspan.stats.crossings import Array, bracket, crossing, crossing_weights, shape_below
 from earspan.stats.pooling import bandwidths, smoother
 
 STATUSES = ("ok", "below_range", "above_range", "constant", "sparse", "delayed", "not_finite")
 FEWEST_EVENTS = 8
-# The standard deviation, over windows of many shapes, of the error that reading a peak leaves in
-# the correlation. No number of units or segments takes it away.
-PEAK_ERROR = 0.002
-GAIN_ERROR = 0.5  # and this share of any gain, which shows a top that is hard to read
 LEAST_SLOPE = 0.1  # over log duration. A curve that seems flatter is mostly noise
-# A curve may have a corner between two durations. Midway, a window's relative error is this times
-# the square of the gap between their logarithms.
-GAP_ERROR = 0.16
-# A curve that steepens has reached a second lobe of the window, and is sure to have corners.
-# From the one shape to the other, it adds up to this times the gap.
-LOBE_ERROR, STEEP_SHAPES = 0.2, (1.2, 2.5)
 # The jackknife holds the lag fixed. Choosing it makes errors larger by these factors, for a
 # Gaussian unit and for one whose lag a few events decide.
 LAG_CHOICE = (1.2, 1.3)
@@ -134,15 +125,14 @@ def estimate_windows(
         below, above = np.log(window / low), np.log(high / window)
         pooling_shift = np.log(window / unpooled.clip(durations[0], durations[-1]))
     influence = deviation * (leverage / curve_error).astype(np.float32)
-    gap, midway = _gaps(durations, window)
     error = _mean_side(below, above, np.log(durations[-1] / durations[0])) / t
     with np.errstate(invalid="ignore"):
         lean = np.nan_to_num((above - below) / (above + below))  # none if a side is open
-    peak_error = np.hypot(PEAK_ERROR, GAIN_ERROR * (weights * peaks.gain).sum(0))
     slope = np.maximum(curve_error / error.clip(min=1e-12), LEAST_SLOPE)
-    method_error = np.hypot(peak_error / slope, GAP_ERROR * gap**2 * midway)
+    gain = (weights * peaks.gain).sum(0)
+    method_error = allowances.method_error(durations, window, gain=gain, slope=slope)
     shape = shape_below(durations, raw, threshold, origin=origin or 0)
-    lobe_error = LOBE_ERROR * np.interp(shape, STEEP_SHAPES, [0, 1]) * gap * midway
+    lobe_error = allowances.lobe_error(durations, window, shape=shape)
     # Noise alone makes one unit's curve steepen, so that counts only where it exceeds the noise.
     allowance = 1.96 * np.sqrt(method_error**2 + (lobe_error**2 - error**2).clip(min=0))
     beyond, end_slope = _extrapolated(durations, curves, upper, threshold)
@@ -193,14 +183,6 @@ def _extrapolated(
     short = before >= threshold
     start, value = durations[upper - short], np.where(short, before, after)
     return start * np.exp((threshold - value) / slope), slope
-
-
-def _gaps(durations: Array, window: Array) -> tuple[Array, Array]:
-    """The gap that holds each window, and a weight that is 1 midway and 0 at a duration."""
-    upper = durations.searchsorted(window).clip(1, len(durations) - 1)
-    gap = np.log(durations[upper] / durations[upper - 1])
-    along = np.log(window / durations[upper - 1]) / gap
-    return gap, 4 * along * (1 - along)
 
 
 def _mean_side(below: Array, above: Array, whole_range: float) -> Array:
