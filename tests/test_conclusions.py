@@ -31,7 +31,7 @@ from scipy.stats import ttest_1samp
 
 import earspan
 from earspan.analyses.windows import plan
-from earspan.stats.medians import Median, difference, holm
+from earspan.stats.medians import Median, difference, holm, window_median
 from earspan.stats.windows import Peaks, estimate_windows
 
 
@@ -261,3 +261,31 @@ def test_a_difference_is_students_test_when_the_draws_have_the_standard_error():
     found = difference(Median(0, np.zeros(2), 5), Median(sample.mean(), draws, 5))
     expected = ttest_1samp(sample, 0)
     assert found[1:] == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
+def test_a_flat_step_in_a_layers_curve_widens_that_side_of_its_interval():
+    def sides(curve):
+        rng, durations = np.random.default_rng(0), np.array([0.1, 0.12, 0.14, 0.17, 0.2, 0.24])
+        shape = (len(durations), 200)
+        nothing = np.zeros(200, bool)
+        # Each unit is so noisy that its own interval reaches past the step.
+        deviation = rng.normal(0, 0.003, (12, 6, 1)) + rng.normal(0, 0.02, (12, *shape))
+        peaks = Peaks(
+            durations,
+            segments=np.full(6, 3000),
+            peak=np.array(curve)[:, None] + rng.normal(0, 0.002, shape),
+            gain=np.zeros(shape),
+            deviation=deviation,
+            events=np.full(shape, 1000.0),
+            at_edge=np.zeros(shape, bool),
+            constant=nothing,
+            not_finite=nothing,
+            delayed=nothing,
+        )
+        windows = estimate_windows(peaks, 0.75, pooled=False, origin=0)
+        value, low, high = window_median(windows, slice(None)).interval()
+        return np.log(value / low), np.log(high / value)
+
+    below, above = sides([0.55, 0.66, 0.752, 0.756, 0.86, 0.93])
+    assert above > 1.5 * below
+    assert sides([0.55, 0.66, 0.752, 0.84, 0.9, 0.93])[1] < above / 2

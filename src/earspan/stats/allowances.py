@@ -5,8 +5,9 @@ import numpy as np
 from earspan.stats.crossings import Array
 
 # The standard deviation, over windows of many shapes, of the error that reading a peak leaves in
-# the correlation.
-PEAK_ERROR = 0.002
+# the correlation. It is the first where a few events carry a unit's variance, which sharpens the
+# top, and the second from half of a Gaussian unit's events on.
+PEAK_ERRORS, GAUSSIAN_SHARES = (0.005, 0.002), (0, 0.5)
 GAIN_ERROR = 0.5  # and this share of any gain, which shows a top that is hard to read
 # A curve may have a corner between two durations. Midway, a window's relative error is this times
 # the square of the gap between their logarithms.
@@ -16,13 +17,16 @@ GAP_ERROR = 0.16
 LOBE_ERROR, STEEP_SHAPES = 0.2, (1.2, 2.5)
 
 
-def method_error(durations: Array, window: Array, *, gain: Array, slope: Array) -> Array:
+def method_error(
+    durations: Array, window: Array, *, gain: Array, slope: Array, gaussian_share: Array
+) -> Array:
     """The deviation of the relative error from reading peaks, and from reading between them.
 
-    `gain` and `slope`, which is over log duration, are those of the curve where it crosses.
+    The keywords are those of the curve where it crosses. `slope` is over log duration.
     """
     gap, midway = _gaps(durations, window)
-    peak_error = np.hypot(PEAK_ERROR, GAIN_ERROR * gain)
+    reading_error = np.interp(gaussian_share, GAUSSIAN_SHARES, PEAK_ERRORS)
+    peak_error = np.hypot(reading_error, GAIN_ERROR * gain)
     return np.hypot(peak_error / slope, GAP_ERROR * gap**2 * midway)
 
 

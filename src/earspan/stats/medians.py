@@ -15,13 +15,15 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, stdtr, stdtrit
 
 from earspan.stats.adaptation import ranked_index
-from earspan.stats.crossings import Array
+from earspan.stats.crossings import Array, crossing
 from earspan.stats.ranks import median
 from earspan.stats.ratios import Estimate
 from earspan.stats.windows import Windows
 
 DRAWS = 501
 REACH_ERROR = 0.07  # in frames: the deviation, over many shapes, that reading between them leaves
+# A bend or noise alone makes one side of a layer's curve up to this much flatter than its units'.
+USUAL_FLATTENING, MOST_FLATTENING = 1.25, 4.0
 Units = slice | NDArray[np.intp]
 
 
@@ -118,6 +120,12 @@ def window_median(windows: Windows, units: Units) -> Median:
     value, bounds = median(windows.ranked[units]), _bounds(windows)
     draws = _medians((windows.extended[units] * _drawn_factors(windows, units)).clip(*bounds))
     method_error = _method_error(windows, units) * float(np.clip(value, *bounds))
+    if np.isfinite(value):
+        error = float(np.hypot(draws.std(), method_error)) / value
+        below, above = _flattening(windows, units, error)
+        middle = np.median(draws)
+        draws = (middle + (draws - middle) * np.where(draws < middle, below, above)).clip(*bounds)
+        method_error *= max(below, above)
     return Median(value, draws, _freedom([windows], units), method_error, bounds)
 
 
@@ -180,6 +188,21 @@ def _drawn_factors(windows: Windows, units: Units) -> Array:
     noise = _unit_noise(windows, units)
     leaning = noise + windows.lean[units] * np.abs(noise)
     return np.exp(np.nan_to_num(windows.error[units]) * leaning)
+
+
+def _flattening(windows: Windows, units: Units, error: float) -> tuple[float, float]:
+    """By how much a flat step in the layer's curve widens a relative `error`, below and above.
+
+    A unit's own interval is wide, so its slope can miss a step that decides the median's.
+    """
+    known = ~np.isnan(windows.ranked[units])
+    curve = np.median(windows.height[:, units][:, known], axis=1)
+    side = 1.96 * error
+    levels = side * np.nanmedian(windows.slope[units][known]) * np.array([-1, 0, 1])
+    ends = crossing(windows.durations, np.tile(curve[:, None], 3), levels)
+    sides = np.diff(np.log(ends.clip(*_bounds(windows))))
+    below, above = (sides / side / USUAL_FLATTENING).clip(1, MOST_FLATTENING).tolist()
+    return below, above
 
 
 def _medians(draws: Array) -> Array:

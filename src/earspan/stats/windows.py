@@ -49,6 +49,10 @@ class Windows:
 
     durations: Array
     """[duration]."""
+    height: Array
+    """[duration, unit]: the unpooled peaks, less the threshold."""
+    slope: Array
+    """Of the curve over log duration, as a mean over the unit's own interval."""
     window: Array
     low: Array
     high: Array
@@ -129,8 +133,10 @@ def estimate_windows(
     with np.errstate(invalid="ignore"):
         lean = np.nan_to_num((above - below) / (above + below))  # none if a side is open
     slope = np.maximum(curve_error / error.clip(min=1e-12), LEAST_SLOPE)
-    gain = (weights * peaks.gain).sum(0)
-    method_error = allowances.method_error(durations, window, gain=gain, slope=slope)
+    gain, share = ((weights * each).sum(0) for each in (peaks.gain, gaussian_share))
+    method_error = allowances.method_error(
+        durations, window, gain=gain, slope=slope, gaussian_share=share
+    )
     shape = shape_below(durations, raw, threshold, origin=origin or 0)
     lobe_error = allowances.lobe_error(durations, window, shape=shape)
     # Noise alone makes one unit's curve steepen, so that counts only where it exceeds the noise.
@@ -139,7 +145,9 @@ def estimate_windows(
     outside = (status == "below_range") | (status == "above_range")
     return Windows(
         durations,
-        window,
+        height=raw - threshold,
+        slope=slope,
+        window=window,
         low=window / np.exp(np.hypot(below, allowance)),
         high=window * np.exp(np.hypot(above, allowance)),
         status=status,
