@@ -51,8 +51,6 @@ SEEN = {
     "shelf": lambda t: np.minimum(1, 0.25 + 2.5 * np.abs(1 - t) ** 2),
     "ringing": lambda t: np.exp(-3 * t) * (1 + 0.5 * np.cos(8 * np.pi * t)),
     "two bells": lambda t: np.exp(-60 * (t - 0.25) ** 2) + 0.7 * np.exp(-40 * (t - 0.7) ** 2),
-}
-UNSEEN = {
     "hamming": lambda t: 0.54 - 0.46 * np.cos(2 * np.pi * t),
     "rayleigh": lambda t: t * np.exp(-9 * t**2),
     "stretched decay": lambda t: np.exp(-4 * np.sqrt(t)),
@@ -61,6 +59,14 @@ UNSEEN = {
     "bell and shoulder": lambda t: (
         np.exp(-50 * (t - 0.3) ** 2) + 0.45 * np.exp(-20 * (t - 0.65) ** 2)
     ),
+}
+UNSEEN = {
+    "blackman": lambda t: 0.42 - 0.5 * np.cos(2 * np.pi * t) + 0.08 * np.cos(4 * np.pi * t),
+    "gumbel": lambda t: np.exp(-(8 * t - 2) - np.exp(2 - 8 * t)),
+    "inverse root": lambda t: 1 / np.sqrt(1 + 12 * t),
+    "three steps": lambda t: 1 - 0.25 * np.floor(3 * t),
+    "notch": lambda t: np.sin(np.pi * t) ** 0.5 * (1 - 0.6 * np.exp(-80 * (t - 0.4) ** 2)),
+    "late echo": lambda t: np.exp(-5 * t) + 0.35 * np.exp(-60 * (t - 0.6) ** 2),
 }
 FAMILIES = SEEN | UNSEEN
 SCENARIOS = ["independent", "three sources", "huge frames", "stretched"]

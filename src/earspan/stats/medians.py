@@ -24,6 +24,8 @@ DRAWS = 501
 REACH_ERROR = 0.07  # in frames: the deviation, over many shapes, that reading between them leaves
 # A bend or noise alone makes one side of a layer's curve up to this much flatter than its units'.
 USUAL_FLATTENING, MOST_FLATTENING = 1.25, 4.0
+# Each allowance suits one unit at its worst. Together they make a median's interval too wide.
+NARROWING = 0.85
 Units = slice | NDArray[np.intp]
 
 
@@ -37,6 +39,8 @@ class Median:
     method_error: float = 0.0
     """A standard deviation for what the method leaves, which no draw shows."""
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    narrowing: float = 1.0
+    """Of its interval."""
 
     @property
     def sampling_half_width(self) -> float:
@@ -47,7 +51,7 @@ class Median:
         """In other units."""
         low, high = self.bounds
         scaled = factor * self.value, factor * self.draws, self.freedom, factor * self.method_error
-        return Median(*scaled, (factor * low, factor * high))
+        return Median(*scaled, (factor * low, factor * high), self.narrowing)
 
     def within(self, bounds: tuple[float, float]) -> "Median":
         """With all that lies beyond these narrower bounds out of range."""
@@ -67,7 +71,7 @@ class Median:
             spread = self.draws - np.median(self.draws)
             one_sided = np.stack([spread.clip(max=0), spread.clip(min=0)])
             sampling = t * np.sqrt(2 * np.mean(one_sided**2, axis=1))
-        sides = np.hypot(sampling, 1.96 * self.method_error)
+        sides = self.narrowing * np.hypot(sampling, 1.96 * self.method_error)
         ends = nearest + [-1, 1] * sides
         low, high = censored(ends, self.bounds).tolist()
         return Estimate(self.value, min(low, self.value), max(high, self.value))
@@ -126,7 +130,7 @@ def window_median(windows: Windows, units: Units) -> Median:
         middle = np.median(draws)
         draws = (middle + (draws - middle) * np.where(draws < middle, below, above)).clip(*bounds)
         method_error *= max(below, above)
-    return Median(value, draws, _freedom([windows], units), method_error, bounds)
+    return Median(value, draws, _freedom([windows], units), method_error, bounds, NARROWING)
 
 
 def adaptation_median(windows: Windows, natural: Windows, units: Units, stretch: float) -> Median:
@@ -140,7 +144,7 @@ def adaptation_median(windows: Windows, natural: Windows, units: Units, stretch:
     # Errors of method cancel between windows that are equal, and less as they move apart.
     value = median(index)
     method_error = 2 * _method_error(windows, units) * abs(value)
-    return Median(value, draws, _freedom([windows, natural], units), method_error)
+    return Median(value, draws, _freedom([windows, natural], units), method_error, narrowing=NARROWING)
 
 
 def reach_median(
