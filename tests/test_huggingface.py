@@ -79,10 +79,10 @@ def test_recorded_layers_are_what_transformers_computes(tmp_path):
     samples = torch.from_numpy(white_noise(1, 16_000))[None]
     model, seen = earspan.load_model(tmp_path), {}
     with torch.no_grad():
-        model.run(samples, model.default_layers, seen.__setitem__)
+        seen |= model.run(samples, [*NORM_FIRST], seen.__setitem__)
         truth = network((samples - samples.mean()) / samples.std(), output_hidden_states=True)
     expected = [*truth.hidden_states, truth.logits.log_softmax(-1)]
-    for name, value in zip(model.default_layers[1:], expected, strict=True):
+    for name, value in zip([*NORM_FIRST[1:], "log_probs"], expected, strict=True):
         torch.testing.assert_close(seen[name], value, atol=1e-3, rtol=1e-3)
 
 

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from earspan.inputs.corpus.download import download_librispeech as download_librispeech
     from earspan.inputs.corpus.word_selection import WordSelection as WordSelection
     from earspan.models.checkpoints import list_epochs as list_epochs
-    from earspan.models.layers import list_layers as list_layers
+    from earspan.models.listing import list_layers as list_layers
     from earspan.models.loading import load_model as load_model
     from earspan.models.model import Model as Model
-    from earspan.models.model import wrap as wrap
+    from earspan.models.wrapping import wrap as wrap
     from earspan.report.page import write_figures as write_figures
     from earspan.report.page import write_report as write_report
     from earspan.results.opening import load_result as load_result
@@ -44,10 +44,10 @@ _PARTS = [
     "inputs.corpus.download:download_librispeech",
     "inputs.corpus.word_selection:WordSelection",
     "models.checkpoints:list_epochs",
-    "models.layers:list_layers",
+    "models.listing:list_layers",
     "models.loading:load_model",
     "models.model:Model",
-    "models.model:wrap",
+    "models.wrapping:wrap",
     "report.page:write_figures",
     "report.page:write_report",
     "results.opening:load_result",

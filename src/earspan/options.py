@@ -180,7 +180,7 @@ def stretch_factors(asked: Any) -> tuple[float, ...]:
 
 
 def model_argument() -> Any:
-    return argument(Values(), "From `load_model` or `wrap`.")
+    return argument(Values(), "From `load_model` or `wrap`, or a name that `load_model` takes.")
 
 
 def audio_argument(default: Any = MISSING) -> Any:

@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from earspan.models.model import Model
 from earspan.models.recogniser import Attention
+from earspan.models.tokens import PLAIN, Fold
 
 
 class Capture(TorchFunctionMode):
@@ -40,10 +41,11 @@ class Capture(TorchFunctionMode):
         self._sink(weights.reshape(-1, *weights.shape[-2:]).to(torch.float32, copy=True))
 
 
-def self_attention(model: Model, samples: Tensor) -> list[Attention]:
+def self_attention(model: Model, samples: Tensor, fold: Fold = PLAIN) -> list[Attention]:
     """Each layer's self-attention to one utterance [samples], in the order in which they run.
 
-    A layer's states are the output of the last default layer before it.
+    A layer's states are the output of the last default layer before it. Where tokens are patches of
+    a spectrogram, as `fold` says, weights are summed over bands into those between frames.
     """
     layers: list[Attention] = []
     latest = torch.empty(0)
@@ -54,15 +56,18 @@ def self_attention(model: Model, samples: Tensor) -> list[Attention]:
         latest = output
 
     def add(weights: Tensor) -> None:
-        frames = weights.shape[-1]
-        if weights.shape[-2] == frames:
+        tokens = weights.shape[-1]
+        # Attention within chunks has fewer keys than the layer has frames, and makes no one map.
+        if weights.shape[-2] == tokens and (tokens in latest.shape or not latest.numel()):
+            weights = fold.unfolded(fold.unfolded(weights, 2).sum(3), 1).mean(2)
+            frames = fold.frames(tokens)
             real = -(-frames * len(samples) // length)
             states = latest[0, :real] if latest.shape[:-1] == (1, frames) else None
             layers.append(Attention(weights[:, :real, :real], states, states))
 
     with Capture(add):
         padded = functional.pad(samples, (0, length - len(samples)))
-        model.run(padded[None], model.default_layers, keep)
+        model.run(padded[None], [name for name in model.default_layers if name in model.taps], keep)
     return layers
 
 

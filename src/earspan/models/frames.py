@@ -1,5 +1,6 @@
 """A layer's hop, the samples from one frame to the next, from how many frames it gives."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable
 from fractions import Fraction
@@ -11,7 +12,8 @@ FrameCount = Callable[[int], int]
 """From an input's length in samples to the frames that a layer gives for it."""
 
 PADDING_FRAMES = 3  # the most frames that padding adds or costs
-SHIFT_FRAMES = 2  # how well the onset of a response can be placed
+SHIFT_FRAMES = 2  # how well a response can be placed
+UNUSUAL_HOPS = 5  # the most that are tried
 
 
 class Shift(NamedTuple):
@@ -55,39 +57,29 @@ def _next_step(frames: FrameCount, start: int, stop: int, rough_hop: Fraction) -
     return start + bisect_right(lengths, frames(start), key=frames)
 
 
-def hop_from_count(frames: int, length: int, sample_rate: int, shift: Shift) -> Fraction | None:
-    """The hop of a layer that gives `frames` for the model's one input `length`.
+def likely_hops(frames: int, length: int, sample_rate: int, shift: Shift | None) -> list[int]:
+    """The hops that a layer may have, if it gives `frames` for the model's one input `length`.
 
-    Neither the count nor the shift is exact, so the rules below go from the surest evidence to
-    the weakest. None if the hop stays in doubt.
+    Neither the count nor the shift is exact, so they go from the surest evidence to the weakest.
     """
 
     def count_error(hop: int) -> float:
         return abs(length / hop - frames)
 
-    def divides_input(hop: int) -> bool:
-        return length % hop == 0
-
-    def is_power_of_two(hop: int) -> bool:
-        return hop.bit_count() == 1
+    def shift_error(hop: int) -> float:
+        return abs(shift.samples / hop - shift.frames) if shift else math.inf
 
     def is_usual(hop: int) -> bool:
         whole_milliseconds = 1000 * hop % sample_rate == 0
-        return divides_input(hop) or is_power_of_two(hop) or whole_milliseconds
+        return length % hop == 0 or hop.bit_count() == 1 or whole_milliseconds
 
     hops = range(1, length // max(frames - PADDING_FRAMES, 1) + 1)
     by_count = sorted((hop for hop in hops if count_error(hop) <= PADDING_FRAMES), key=count_error)
-    by_shift = [hop for hop in hops if abs(shift.samples / hop - shift.frames) <= SHIFT_FRAMES]
-    usual_by_shift = [hop for hop in by_shift if is_usual(hop)]
+    by_shift = sorted((hop for hop in hops if shift_error(hop) <= SHIFT_FRAMES), key=shift_error)
 
-    candidates = [hop for hop in by_count if divides_input(hop)]
-    candidates += [hop for hop in by_count if hop in usual_by_shift]
-    # A layer that drops many frames has a misleading count. A shift that leaves one hop decides.
-    if len(usual_by_shift) == 1:
-        candidates += usual_by_shift
-    if len(by_shift) == 1:
-        candidates += by_shift
-    # A layer that sees its whole input changes everywhere, and shows no shift.
+    candidates = [hop for hop in by_count if length % hop == 0]
+    # A layer that drops many frames has a misleading count, so the shift comes next.
+    candidates += [hop for hop in by_shift if is_usual(hop)] + by_shift[:UNUSUAL_HOPS]
     if not by_shift:
-        candidates += [hop for hop in by_count if is_power_of_two(hop)]
-    return Fraction(candidates[0]) if candidates else None
+        candidates += [hop for hop in by_count if hop.bit_count() == 1]
+    return list(dict.fromkeys(candidates))

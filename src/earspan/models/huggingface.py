@@ -1,170 +1,177 @@
-"""Hugging Face audio models."""
+"""Any Hugging Face model that hears audio, by one route."""
 
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from torch import Tensor
+from torch import nn
+from transformers.models.auto import modeling_auto
 
 from earspan.errors import EarspanError
+from earspan.models import huggingface_families as families
+from earspan.models.front_end import find_front_end
+from earspan.models.huggingface_encoders import find_encoder, find_listener
 from earspan.models.huggingface_features import Features
-from earspan.models.huggingface_text import Parts, ctc_recogniser, decoding_recogniser, hushed
+from earspan.models.huggingface_files import ADAPTER, Files, explained, load_weights, only_part
+from earspan.models.huggingface_listener import Listener
+from earspan.models.huggingface_prompts import prompted_recogniser
+from earspan.models.huggingface_text import Parts, ctc_recogniser, decoding_recogniser
 from earspan.models.model import Model, Tap, submodule_taps
+from earspan.models.recogniser import Recogniser
 
-FBANK_CENTRE = 0.0125  # seconds: the middle of an uncentred 25 ms frame
-
-
-@dataclass(frozen=True)
-class Family:
-    """What differs between one family of encoders and the next."""
-
-    encoder: Any
-    layers: list[str]
-    after: dict[str, Callable[[Tensor], Tensor]] = field(default_factory=dict)
-    offset: float = 0.0
-    block: float | None = None
-
-
-def _whisper(network: Any, extractor: Any) -> Family:
-    encoder = network.encoder
-    frames = 2 * network.config.max_source_positions
-    return Family(
-        encoder,
-        ["conv1", "conv2", *_blocks(encoder, "layers"), "layer_norm"],
-        # Whisper applies these activations as functions, which no hook sees.
-        after=dict.fromkeys(["conv1", "conv2"], torch.nn.functional.gelu),
-        block=frames * extractor.hop_length / extractor.sampling_rate,
-    )
+# transformers' tables of classes by model type: those that write text, speak, or have no head.
+WRITERS = (
+    "FOR_SPEECH_SEQ_2_SEQ_",
+    "FOR_RNNT_",
+    "FOR_TDT_",
+    "FOR_MULTIMODAL_LM_",
+    "FOR_SEQ_TO_SEQ_CAUSAL_LM_",
+)
+SPEAKERS, BASES = ("FOR_TEXT_TO_WAVEFORM_",), ("",)
+OWN_DECODING = ("whisper", "speech_to_text")  # the types that need no processor to write text
+OUTPUTS = ("log_probs", "logits", "codes")
 
 
-def _speech2text(network: Any, extractor: Any) -> Family:
-    layers = ["conv", *_blocks(network.encoder, "layers"), "layer_norm"]
-    return Family(network.encoder, layers, offset=FBANK_CENTRE)
-
-
-def _wav2vec2(network: Any, extractor: Any) -> Family:
-    config = network.config
-    receptive_field = 1 + sum(
-        (kernel - 1) * math.prod(config.conv_stride[:index])
-        for index, kernel in enumerate(config.conv_kernel)
-    )
-    # The encoder's own norm comes before or after its blocks; layers are listed as they fire.
-    layers = ["feature_extractor", "encoder.layer_norm", *_blocks(network, "encoder.layers")]
-    return Family(network, layers, offset=receptive_field / 2 / extractor.sampling_rate)
-
-
-def _w2v_bert(network: Any, extractor: Any) -> Family:
-    layers = ["feature_projection", *_blocks(network, "encoder.layers")]
-    return Family(network, layers, offset=FBANK_CENTRE + 0.005 * (extractor.stride - 1))
-
-
-FAMILIES = {
-    "whisper": _whisper,
-    "speech_to_text": _speech2text,
-    "wav2vec2": _wav2vec2,
-    "wav2vec2-conformer": _wav2vec2,
-    "hubert": _wav2vec2,
-    "wavlm": _wav2vec2,
-    "data2vec-audio": _wav2vec2,
-    "wav2vec2-bert": _w2v_bert,
-}
-
-
-def load_huggingface(source: str, *, untrained: bool) -> Model:
-    """An encoder by hub id or folder, with its own feature extractor in front."""
-    with _quietly(source):
-        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-        if config.model_type not in FAMILIES:
-            raise EarspanError(
-                f"{source} is a '{config.model_type}' model. earspan loads "
-                f"{', '.join(FAMILIES)}; give any other to earspan.wrap."
-            )
-        extractor = transformers.AutoFeatureExtractor.from_pretrained(
-            source, trust_remote_code=False
-        )
-        snapshot = Path(
-            transformers.utils.cached_file(source, "config.json", local_files_only=True)
-        ).parent
-        ctc = any(name.endswith("ForCTC") for name in config.architectures or [])
-        network, lacking = _network(source, config, ctc=ctc, untrained=untrained)
+def load_huggingface(source: str, revision: str | None, *, untrained: bool) -> Model:
+    """The audio encoder of a hub id or folder, with its own feature extractor in front."""
+    with explained(source):
+        files = Files.at(source, revision)
+        config = files.base().load(transformers.AutoConfig)
+        kind = _network_class(config)
+        path = _listener_path(source, kind, config)
+        extractor = _own_or_base(files, transformers.AutoFeatureExtractor)
+        # A language model is loaded only if text is asked for. An adapter needs all of it.
+        partly = bool(path) and not config.is_encoder_decoder and not files.path(ADAPTER)
+        loaded_kind = only_part(kind, path) if partly else kind
+        network, lacking = _network(loaded_kind, config, files, untrained)
     # Without its decoder's weights a model writes no text, but can still be measured.
-    needed = [key for key in lacking if "encoder." in key or not config.is_encoder_decoder]
-    if needed:
-        raise EarspanError(f"{source} lacks {len(needed)} weights, such as {needed[0]}.")
+    _check_complete(source, [key for key in lacking if key.startswith(path)])
 
-    family = FAMILIES[config.model_type](network.base_model, extractor)
-    module = network if ctc else family.encoder
-    taps = submodule_taps(family.encoder)
-    taps |= {name: Tap(taps[name].module, after) for name, after in family.after.items()}
-    if ctc:
-        taps["lm_head"] = Tap(network.lm_head)
-        taps["log_probs"] = Tap(network.lm_head, lambda logits: logits.float().log_softmax(-1))
-
-    @cache
-    def tokenizer() -> Any:
-        with _quietly(source):
-            found = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        if len(found) < config.vocab_size / 2:  # transformers makes one up if the files are missing
-            raise EarspanError(f"{source} has no tokenizer. Save one in the model's folder.")
-        return found
-
-    parts = Parts(network.eval(), Features(extractor), tokenizer)
-    recogniser = ctc_recogniser(parts) if ctc else None
-    if config.is_encoder_decoder and not lacking:
-        recogniser = decoding_recogniser(parts, family.block)
-    return Model(
+    listener = Listener(network.get_submodule(path), Features(extractor))
+    encoder = find_encoder(listener.module)
+    assert encoder is not None
+    model = Model(
         name=source,
-        forward=partial(_forward, module, parts),
+        forward=listener,
         sample_rate=extractor.sampling_rate,
-        offset=family.offset,
-        block=family.block,
-        module=module,
-        taps=taps,
-        default_layers=(*family.layers, *(["log_probs"] if ctc else [])),
-        revision="" if Path(source).is_dir() else snapshot.name,
+        block=families.block_seconds(encoder, extractor),
+        module=listener.module,
+        taps=_taps(listener.module, encoder, extractor),
+        revision=files.commit or "",
         movable=True,
-        recogniser=recogniser,
+    )
+    with explained(source):
+        layers, offset = find_front_end(model, encoder)
+
+    parts = Parts(network, listener, cache(partial(_tokenizer, files, config)))
+    recogniser = None
+    if listener.is_ctc:
+        recogniser = ctc_recogniser(parts)
+    elif config.model_type in OWN_DECODING and config.is_encoder_decoder and path and not lacking:
+        recogniser = decoding_recogniser(parts, model.block)
+    elif _writes_text(kind, config) and (partly or not lacking):
+        whole = partial(_with_the_rest, kind, config, files, untrained, path, listener.module)
+        recogniser = _prompted(parts, files, whole if partly else lambda: network)
+    return replace(model, offset=offset, default_layers=(*layers, *OUTPUTS), recogniser=recogniser)
+
+
+def _classes(config: Any, tables: tuple[str, ...]) -> list[str]:
+    by_type = (getattr(modeling_auto, f"MODEL_{table}MAPPING_NAMES", {}) for table in tables)
+    return [each[config.model_type] for each in by_type if config.model_type in each]
+
+
+def _writes_text(kind: Any, config: Any) -> bool:
+    return kind.__name__ in set(_classes(config, WRITERS)) - set(_classes(config, SPEAKERS))
+
+
+def _network_class(config: Any) -> Any:
+    """The class that saved the model, unless that lacks its decoder's head or is for training."""
+    saved = [
+        name
+        for name in config.architectures or []
+        if "PreTraining" not in name and not (config.is_encoder_decoder and name.endswith("Model"))
+    ]
+    kinds = (
+        getattr(transformers, name, None)
+        for name in saved + _classes(config, WRITERS + SPEAKERS + BASES)
+    )
+    return next((kind for kind in kinds if hasattr(kind, "_from_config")), None)
+
+
+def _listener_path(source: str, kind: Any, config: Any) -> str:
+    """The name of the submodule that takes audio, which is empty for the network itself."""
+    reason = families.REFUSED.get(config.model_type)
+    if kind and not reason:
+        with torch.device("meta"):
+            skeleton = kind(config)
+        listener = find_listener(skeleton)
+        for name, module in skeleton.named_modules():
+            if module is listener:
+                return str(name)
+    raise EarspanError(
+        f"{source} is a '{config.model_type}' model, which earspan cannot load: "
+        f"{reason or 'no part of it takes audio alone'}. Give your own function to earspan.wrap."
     )
 
 
-def _network(source: str, config: Any, *, ctc: bool, untrained: bool) -> tuple[Any, list[str]]:
+def _own_or_base(files: Files, kind: Any) -> Any:
+    """A lone adapter may or may not have been saved with its extractor and tokenizer."""
+    names = ("preprocessor_config.json", "processor_config.json")
+    return (files if files.base() == files or any(map(files.path, names)) else files.base()).load(
+        kind
+    )
+
+
+def _network(kind: Any, config: Any, files: Files, untrained: bool) -> tuple[Any, list[str]]:
     """The network, and the weights that its files lack, which transformers fills at random."""
-    auto: Any = transformers.AutoModelForCTC if ctc else transformers.AutoModel
-    if config.is_encoder_decoder:
-        auto = transformers.AutoModelForSpeechSeq2Seq
-    options = {"dtype": torch.float32, "trust_remote_code": False}
     if untrained:
-        return auto.from_config(config, **options), []
-    network, report = auto.from_pretrained(source, output_loading_info=True, **options)
-    # The mask's embedding is only for training.
-    return network, sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key)
+        return kind._from_config(config, dtype=torch.float32).eval(), []
+    return load_weights(kind, config, files)
 
 
-def _forward(module: Any, parts: Parts, samples: Tensor) -> None:
-    module(parts.features(samples))
+def _check_complete(source: str, lacking: list[str]) -> None:
+    if lacking:
+        raise EarspanError(f"{source} lacks {len(lacking)} weights, such as {lacking[0]}.")
 
 
-def _blocks(module: Any, name: str) -> list[str]:
-    return [f"{name}.{index}" for index in range(len(module.get_submodule(name)))]
+def _taps(listener: nn.Module, encoder: nn.Module, extractor: Any) -> dict[str, Tap]:
+    """The encoder's layers by their names within it, and a head's by theirs."""
+    taps, inside = submodule_taps(encoder), set(encoder.modules())
+    for name, activation in families.activations(encoder, extractor).items():
+        taps[name] = Tap(taps[name].module, activation)
+    head = {name: tap for name, tap in submodule_taps(listener).items() if tap.module not in inside}
+    return head | taps
 
 
-@contextmanager
-def _quietly(source: str) -> Iterator[None]:
-    """Keep transformers' load reports off the terminal, and turn its failures into ours."""
-    try:
-        with hushed():
-            yield
-    except EarspanError:
-        raise
-    except Exception as error:
-        raise EarspanError(
-            f"Cannot load the model '{source}'. Give a Hugging Face id such as "
-            "openai/whisper-tiny, a folder with a model and its feature extractor, or "
-            f"file.py:name. transformers says: {str(error).splitlines()[0]}"
-        ) from error
+def _tokenizer(files: Files, config: Any) -> Any:
+    with explained(files.source):
+        found = _own_or_base(files, transformers.AutoTokenizer)
+    # transformers makes one up if the files are missing.
+    if len(found) < config.get_text_config().vocab_size / 2:
+        raise EarspanError(f"{files.source} has no tokenizer. Save one in the model's folder.")
+    return found
+
+
+def _with_the_rest(
+    kind: Any, config: Any, files: Files, untrained: bool, path: str, listener: nn.Module
+) -> Any:
+    """The whole network, around the listener that is already loaded."""
+    with explained(files.source):
+        network, lacking = _network(kind, config, files, untrained)
+    _check_complete(files.source, lacking)
+    network.set_submodule(path, listener)
+    return network
+
+
+def _prompted(parts: Parts, files: Files, network: Any) -> Recogniser:
+    @cache
+    def processor() -> Any:
+        parts.tokenizer()
+        with explained(files.source):
+            return _own_or_base(files, transformers.AutoProcessor)
+
+    return prompted_recogniser(
+        parts.listener.module, cache(network), processor, parts.network.config
+    )

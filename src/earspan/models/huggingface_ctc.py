@@ -11,6 +11,7 @@ from torch import Tensor
 from earspan.models.architectures.building import padded
 from earspan.models.architectures.features import real_frames
 from earspan.models.huggingface_features import Features
+from earspan.models.huggingface_listener import Listener
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ class CtcLogits:
 
     def __init__(self, network: Any, features: Features) -> None:
         self._network, self._features = network, features
+        self._listener = Listener(network, features)
         self._sample_rate = features.extractor.sampling_rate
         self._exact_on: dict[torch.device, bool] = {}
 
@@ -36,7 +38,7 @@ class CtcLogits:
         return [logits for batch in batches for logits in self._together(batch)]
 
     def alone(self, samples: Tensor) -> Tensor:
-        return self._network(self._features(samples[None])).logits[0]
+        return self._listener.output(samples[None]).logits[0]
 
     def can_batch(self, device: torch.device) -> bool:
         """Whether padding changes nothing, both by the architecture and in a trial on noise."""

@@ -4,6 +4,7 @@ transformers' extractors work in NumPy, so a GPU would wait while its samples we
 processor and back. The formulas here are theirs in torch, in float32 since MPS has no float64.
 """
 
+import inspect
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 Formula = Callable[[Tensor], Tensor]
 """From samples [batch, samples] to features, laid out as the model takes them."""
 
+UNPADDED = {"padding": "longest", "truncation": False, "return_attention_mask": True}
 TOLERANCE = 1e-3  # features have a deviation of about 1
 VARIANCE_FLOOR = 1e-7
 KALDI_FRAME, KALDI_HOP, KALDI_FFT = 400, 160, 512  # samples
@@ -33,6 +35,9 @@ class Features:
 
     def __init__(self, extractor: Any) -> None:
         self.extractor = extractor
+        taken = inspect.signature(extractor.__call__).parameters
+        options = UNPADDED | {"sampling_rate": extractor.sampling_rate, "return_tensors": "pt"}
+        self._options = {name: value for name, value in options.items() if name in taken}
         self._chosen: dict[torch.device, Formula] = {torch.device("cpu"): self.by_extractor}
 
     def __call__(self, samples: Tensor) -> Tensor:
@@ -40,16 +45,23 @@ class Features:
             self._chosen[samples.device] = self._choose(samples.device)
         return self._chosen[samples.device](samples)
 
+    def named(self, samples: Tensor, *, masked: bool) -> dict[str, Tensor]:
+        """All that the extractor gives, with the features first.
+
+        Those that have a formula pad nothing here, so their mask is left out unless `masked`.
+        """
+        if type(self.extractor).__name__ in FORMULAS and not masked:
+            return {self.extractor.model_input_names[0]: self(samples)}
+        return self._extracted(samples)
+
     def by_extractor(self, samples: Tensor) -> Tensor:
-        extracted = self.extractor(
-            list(samples.cpu().numpy()),
-            sampling_rate=self.extractor.sampling_rate,
-            padding="longest",
-            truncation=False,
-            return_attention_mask=True,
-            return_tensors="pt",
-        )
-        return extracted[self.extractor.model_input_names[0]].to(samples.device)
+        return next(iter(self._extracted(samples).values()))
+
+    def _extracted(self, samples: Tensor) -> dict[str, Tensor]:
+        extracted = self.extractor(list(samples.cpu().numpy()), **self._options)
+        tensors = {name: x for name, x in extracted.items() if isinstance(x, Tensor)}
+        names = sorted(tensors, key=lambda name: not name.endswith(("features", "values")))
+        return {name: tensors[name].to(samples.device) for name in names}
 
     def _choose(self, device: torch.device) -> Formula:
         kind = type(self.extractor).__name__

@@ -20,15 +20,20 @@ from earspan.models.architectures.features import real_frames
 from earspan.models.capture import Capture
 from earspan.models.huggingface_ctc import CtcLogits
 from earspan.models.huggingface_features import Features
+from earspan.models.huggingface_listener import Listener
 from earspan.models.recogniser import Attention, Ctc, Recogniser
 
 
 @dataclass(frozen=True)
 class Parts:
     network: Any
-    features: Features
+    listener: Listener
     tokenizer: Callable[[], Any]
     """Loads it when first called, since only text needs one."""
+
+    @property
+    def features(self) -> Features:
+        return self.listener.features
 
 
 def ctc_recogniser(parts: Parts) -> Recogniser:
@@ -106,7 +111,7 @@ def _attend(parts: Parts, length: int, samples: Tensor, text: str | None) -> lis
         (written,) = _generate(parts, [samples], length)
         tokens = [token for token in written if token not in tokenizer.all_special_ids]
     else:
-        spoken = f" {_sentence_case(text)}" if length else text
+        spoken = f" {sentence_case(text)}" if length else text
         tokens = tokenizer.encode(spoken, add_special_tokens=False, split_special_tokens=True)
     encoded = network.get_encoder()(_padded_features(parts, [samples], length))
     prompt = _prompt(parts, encoded) if length else [network.config.decoder_start_token_id]
@@ -147,6 +152,6 @@ def _prompt(parts: Parts, encoded: Any) -> list[int]:
     return [*prompt, parts.tokenizer().convert_tokens_to_ids("<|notimestamps|>")]
 
 
-def _sentence_case(text: str) -> str:
+def sentence_case(text: str) -> str:
     """Text in one case, as corpora have it, would cost Whisper up to three quarters more tokens."""
     return re.sub(r"\bi\b", "I", text.capitalize()) if text.isupper() or text.islower() else text

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from earspan.errors import EarspanError, UnusableError
 from earspan.models.layouts import Layouts
-from earspan.models.model import Model, check_model
+from earspan.models.model import Model
+from earspan.models.tokens import Fold
 
-if TYPE_CHECKING:
-    import pandas as pd
+FINEST_HOP = 0.005  # seconds; faster layers are read at every few frames
+SLOWEST_HOP, MOST_UNITS = 0.5, 8192  # of an inner layer that is measured by default
+CODE_TYPES = (torch.int16, torch.int32, torch.int64)  # narrower integers are quantised amounts
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,23 @@ class Layer:
     """Samples per frame."""
     batch_axis: int
     time_axis: int
+    fold: Fold
     dtype: torch.dtype
     returned: bool
     """Whether the model returns it. Otherwise it is one of the model's taps."""
 
-    def arrange(self, output: Tensor) -> Tensor:
+    @property
+    def codes(self) -> bool:
+        """Whether its values are entries of a codebook, which can only agree or differ."""
+        return self.dtype in CODE_TYPES
+
+    def arrange(self, output: Tensor, batch: int) -> Tensor:
         """[batch, frames, ...]. All further axes, such as frequency, are units."""
-        return output.movedim((self.batch_axis, self.time_axis), (0, 1))
+        if self.batch_axis == self.time_axis:
+            frames = output.movedim(self.time_axis, 0).unflatten(0, (batch, -1))
+        else:
+            frames = output.movedim((self.batch_axis, self.time_axis), (0, 1))
+        return self.fold.unfolded(frames, 1)
 
 
 @dataclass(frozen=True)
@@ -49,10 +60,24 @@ class Survey:
     largest: int
     """The most values that any layer puts out for a second of audio."""
 
+    @property
+    def defaults(self) -> list[str]:
+        """The model's main layers of a usual frame rate and size, or else all that it returns."""
+        main = self.model.default_layers
+        usable = [name for name in main if name in self.layers]
+        return list(filter(self._is_usual, usable)) or usable or list(main or self.returned)
+
+    def _is_usual(self, name: str) -> bool:
+        layer = self.layers[name]
+        seconds = float(layer.hop / self.model.sample_rate)
+        return layer.returned or (
+            FINEST_HOP <= seconds <= SLOWEST_HOP and layer.units <= MOST_UNITS
+        )
+
     def select(self, patterns: Sequence[str] | None) -> list[Layer]:
         """The layers named. A glob takes the outermost of the layers that it matches."""
         names: set[str] = set()
-        for pattern in patterns or self.model.default_layers or self.returned:
+        for pattern in patterns or self.defaults:
             names.update(self._matches(str(pattern)))
         if not names:
             raise EarspanError(
@@ -86,7 +111,7 @@ def survey(model: Model, device: torch.device, longest: float | None = None) -> 
     layouts = Layouts(model, device, longest)
     outputs = layouts.single.outputs
     layers, faults = {}, {}
-    for name in dict.fromkeys([*outputs, *model.taps]):
+    for name in dict.fromkeys([*layouts.names(), *model.taps]):
         try:
             layers[name] = _layer(name, layouts)
         except UnusableError as error:
@@ -98,26 +123,12 @@ def survey(model: Model, device: torch.device, longest: float | None = None) -> 
 
 def _layer(name: str, layouts: Layouts) -> Layer:
     output = layouts.output(name)
-    batch_axis = layouts.batch_axis(name)
-    time_axis = layouts.time_axis(name)
-    hop = layouts.hop(name)
-    units = output.numel() // output.shape[time_axis]
+    time_axis, fold, hop = layouts.time_axis(name)
+    batch_axis = layouts.batch_axis(name, time_axis)
+    if not hop:
+        raise UnusableError(
+            "its frame counts fit no one frame rate. Give one frame for each hop of the input"
+        )
+    units = output.numel() // output.shape[time_axis] * fold.bands
     returned = name in layouts.single.returned
-    return Layer(name, units, hop, batch_axis, time_axis, output.dtype, returned)
-
-
-def list_layers(model: Model) -> "pd.DataFrame":
-    """The layers that fire and can be recorded: `layer, units, frame_ms, default`."""
-    import pandas as pd
-
-    check_model(model)
-    with model.evaluating(model.device):
-        found = survey(model, model.device)
-    defaults = model.default_layers or found.returned
-    return pd.DataFrame(
-        [
-            (name, layer.units, float(1000 * layer.hop / model.sample_rate), name in defaults)
-            for name, layer in found.layers.items()
-        ],
-        columns=["layer", "units", "frame_ms", "default"],
-    )
+    return Layer(name, units, hop, batch_axis, time_axis, fold, output.dtype, returned)

@@ -1,16 +1,17 @@
 """How each layer lays out batch and time, from its shapes for a few inputs of noise."""
 
 from contextlib import suppress
-from fractions import Fraction
 
 import torch
 from torch import Tensor
 
 from earspan.errors import EarspanError, UnusableError
-from earspan.models.frames import hop_from_count, hop_from_lengths
+from earspan.models.frames import hop_from_lengths
 from earspan.models.model import Model
 from earspan.models.observing import Observed, observe
-from earspan.models.time_axes import time_axes
+from earspan.models.run_order import in_run_order
+from earspan.models.time_axes import TimeAxes, TimeAxis
+from earspan.models.tokens import PLAIN
 
 # Half of any multiple of this is a whole number of all the usual frames, 10 to 160 ms.
 STEP_SECONDS = 4.8
@@ -35,9 +36,16 @@ class Layouts:
 
         self.single = self._shapes_or_advice(self.short)
         """The pass of one short input."""
-        self._shifts = time_axes(model, self._noise) if model.block else {}
-        self._pair = self._shapes(2, self.short)
+        self._moved = TimeAxes(model, self._noise) if model.block else None
         self._longer = self._shapes_or_advice(self.long)
+        self._pair = self.single  # for a model that fails on a batch, and so is never given one
+        with suppress(EarspanError):
+            self._pair = self._shapes(2, self.short)
+
+    def names(self) -> list[str]:
+        """Of the layers that fire, in the order in which they run."""
+        samples, single = self._noise[:1, : self.short], self.single
+        return in_run_order(self._model, samples, list(single.outputs), single.returned)
 
     def output(self, name: str) -> Tensor:
         """For one short input, as a tensor with a shape and a type but no values."""
@@ -50,45 +58,39 @@ class Layouts:
             raise UnusableError("its output is complex. Record its magnitude")
         return self.single.outputs[name]
 
-    def batch_axis(self, name: str) -> int:
-        output = self.output(name)
-        axes = _changed_axes(output, self._pair.outputs[name])
-        if len(axes) != 1 or output.shape[axes[0]] != 1:
+    def batch_axis(self, name: str, time_axis: int) -> int:
+        """It is the time axis itself where a batch's inputs lie end to end."""
+        output, pair = self.output(name), self._pair.outputs[name]
+        if self._pair is self.single:
+            return time_axis
+        axes = _changed_axes(output, pair)
+        end_to_end = axes == [time_axis] and pair.shape[time_axis] == 2 * output.shape[time_axis]
+        if len(axes) != 1 or not (output.shape[axes[0]] == 1 or end_to_end):
             raise UnusableError("no single axis of its output is the batch")
         return axes[0]
 
-    def time_axis(self, name: str) -> int:
-        if self._model.block:
-            axes = list(self._shifts[name])
-        else:
-            axes = _changed_axes(self.output(name), self._longer.outputs[name])
-        if len(axes) == 1 and axes[0] != self.batch_axis(name):
-            return axes[0]
-        reason = "no single axis of its output follows time"
-        if not self._model.block and self._has_fixed_frames(name):
-            reason += (
-                ": its shape is the same for any input. If the model pads or cuts its input to "
-                "one length, declare that with wrap(block=SECONDS)"
-            )
-        raise UnusableError(reason)
+    def time_axis(self, name: str) -> TimeAxis:
+        self.output(name)
+        found = self._moved.of(name) if self._moved else self._growing_axis(name)
+        if found is None:
+            reason = "no single axis of its output follows time"
+            if not self._model.block and self._has_fixed_frames(name):
+                reason += (
+                    ": its shape is the same for any input. If the model pads or cuts its input "
+                    "to one length, declare that with wrap(block=SECONDS)"
+                )
+            raise UnusableError(reason)
+        return found
 
-    def hop(self, name: str) -> Fraction:
-        """Samples per frame."""
-        axis = self.time_axis(name)
+    def _growing_axis(self, name: str) -> TimeAxis | None:
+        axes = _changed_axes(self.single.outputs[name], self._longer.outputs[name])
+        if len(axes) != 1:
+            return None
 
         def frames(length: int) -> int:
-            return self._shapes(1, length).outputs[name].shape[axis]
+            return self._shapes(1, length).outputs[name].shape[axes[0]]
 
-        if self._model.block:
-            shift = self._shifts[name][axis]
-            hop = hop_from_count(frames(self.long), self.long, self._model.sample_rate, shift)
-        else:
-            hop = hop_from_lengths(frames, self.short, self.long)
-        if not hop:
-            raise UnusableError(
-                "its frame counts fit no one frame rate. Give one frame for each hop of the input"
-            )
-        return hop
+        return TimeAxis(axes[0], PLAIN, hop_from_lengths(frames, self.short, self.long))
 
     def _has_fixed_frames(self, name: str) -> bool:
         """Whether a layer looks padded or cut to one length, and not pooled over time."""

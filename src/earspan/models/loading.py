@@ -4,7 +4,7 @@ import inspect
 import os
 import runpy
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -15,13 +15,25 @@ import torch
 from torch import Tensor, nn
 
 from earspan.errors import EarspanError, check_seed
-from earspan.models import checkpoints
-from earspan.models.model import Model, random_state_kept, wrap
+from earspan.models import checkpoints, exported
+from earspan.models.model import Model, random_state_kept
+from earspan.models.wrapping import wrap
 from earspan.results.storage import StrPath
 
 
-def load_model(source: StrPath, *, untrained: bool = False, seed: int = 0) -> Model:
-    """Load a Hugging Face id or folder, a checkpoint, or `file.py:name`.
+def load_model(
+    source: StrPath,
+    *,
+    revision: str | None = None,
+    sample_rate: int | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    untrained: bool = False,
+    seed: int = 0,
+) -> Model:
+    """Load a Hugging Face id or folder, a checkpoint, an exported file, or `file.py:name`.
+
+    `revision` is a commit, tag or branch of a Hugging Face id. An ONNX or TorchScript file is given
+    audio at `sample_rate`, and `inputs` by name for all else that it takes.
 
     A checkpoint is a folder from `train`, one epoch's file in it, or a deepspeech.pytorch file.
     `name` is a model from `earspan.wrap`, a module, a function of audio, or a class or function
@@ -32,22 +44,54 @@ def load_model(source: StrPath, *, untrained: bool = False, seed: int = 0) -> Mo
         raise EarspanError("load_model takes a name or a path. Give an object to earspan.wrap.")
     check_seed(seed)
     source = os.path.expanduser(source)
-    if source.endswith(".py") or source.rpartition(":")[0].endswith(".py"):
-        with _own_gpu(), _seeded(seed):
-            if torch.cuda.is_available():
-                torch.cuda.manual_seed(seed)  # the file may draw weights there
-            model = _placeable(_load_python(source))
-        if untrained:
-            _reset_weights(model, seed)
-    elif checkpoints.is_checkpoint(Path(source)):
-        with _seeded(seed):
-            model = checkpoints.load_checkpoint(Path(source), untrained=untrained)
-    else:
-        from earspan.models.huggingface import load_huggingface
+    path, in_python = Path(source), source.endswith(".py") or ".py:" in source
+    is_exported = not in_python and exported.is_exported(path)
+    if revision is not None and (in_python or is_exported or path.exists()):
+        raise EarspanError(f"revision is for a Hugging Face id, and {source} is a path.")
+    if inputs and not (is_exported and isinstance(inputs, Mapping)):
+        raise EarspanError("inputs is a dict of values by name, for an ONNX or TorchScript file.")
 
-        with _seeded(seed):
-            model = load_huggingface(source, untrained=untrained)
+    with _seeded(seed):
+        if in_python:
+            model = _load_file(source, untrained, seed)
+        elif is_exported:
+            if untrained:
+                raise EarspanError(f"{source} has no code to draw fresh weights with.")
+            model = exported.load_exported(path, sample_rate, inputs or {})
+        elif checkpoints.is_checkpoint(path):
+            model = checkpoints.load_checkpoint(path, untrained=untrained)
+        else:
+            from earspan.models.huggingface import load_huggingface
+
+            model = load_huggingface(source, revision, untrained=untrained)
+    if sample_rate not in (None, model.sample_rate):
+        raise EarspanError(
+            f"{source} takes audio at {model.sample_rate} Hz, not {sample_rate}. Leave sample_rate "
+            "out, and recordings are resampled to that."
+        )
     return replace(model, name=f"{source} (untrained)" if untrained else source)
+
+
+def as_model(model: object) -> Model:
+    """A model as it is, or else the one that it names."""
+    if isinstance(model, str | os.PathLike):
+        return load_model(model)
+    if not isinstance(model, Model):
+        raise EarspanError(
+            "model must be a name, or come from earspan.load_model or earspan.wrap, not be a "
+            f"{type(model).__name__}."
+        )
+    return model
+
+
+def _load_file(source: str, untrained: bool, seed: int) -> Model:
+    with _own_gpu():
+        if torch.cuda.is_available():
+            torch.cuda.manual_seed(seed)  # the file may draw weights there
+        model = _placeable(_load_python(source))
+    if untrained:
+        _reset_weights(model, seed)
+    return model
 
 
 @contextmanager
@@ -71,7 +115,7 @@ def _placeable(model: Model) -> Model:
 
     A module is moved there. A function cannot be, so its own "cuda" must mean that GPU.
     """
-    if model.module is not None:
+    if model.module is not None and model.input_device is None:
         return replace(model, movable=True)
 
     def forward(samples: Tensor) -> Any:
@@ -118,7 +162,7 @@ def _reset_weights(model: Model, seed: int) -> None:
         raise EarspanError("Only a torch.nn.Module with parameters can be loaded untrained.")
     # The file has drawn from `seed`, more or less by its device, so these take a stream apart.
     fresh_seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
-    home = model.device
+    home = next(module.parameters()).device
     module.cpu()
     with _seeded(fresh_seed):
         for part in module.modules():

@@ -1,8 +1,10 @@
 """A model as analyses see it: samples in, the outputs of named layers out."""
 
+import math
 import random
 import time
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
-from earspan.errors import EarspanError, check_number
+from earspan.errors import EarspanError
 from earspan.models.recogniser import Recogniser
 
 # From the processor's allocator, CUDA and MPS, cuBLAS and cuFFT, and cuDNN.
@@ -57,13 +59,17 @@ class Model:
     sample_rate: int
     offset: float = 0.0
     block: float | None = None
+    chunk: int | None = None
+    """The samples in each step of a model that takes its input a chunk at a time."""
     module: nn.Module | None = field(default=None, repr=False)
     taps: Mapping[str, Tap] = field(default_factory=dict, repr=False)
     default_layers: tuple[str, ...] = ()
-    """When empty, whatever `forward` returns."""
+    """Those of them that can be recorded. When empty, whatever `forward` returns."""
     revision: str = ""
     movable: bool = field(default=False, repr=False)
     """Whether earspan loaded the module itself, and so may choose its device."""
+    input_device: torch.device | None = field(default=None, repr=False)
+    """Where a function takes its samples, if that need not be where its weights are."""
     recogniser: Recogniser | None = field(default=None, repr=False)
     stopwatch: Stopwatch = field(default_factory=Stopwatch, repr=False)
     """Time spent in the forward pass so far, less that spent on recording."""
@@ -77,11 +83,17 @@ class Model:
         Without `finish`, the pass ends at the last of them and nothing is returned.
         """
         waiting = set(taps)
+        by_chunk: dict[str, list[Tensor]] = defaultdict(list)
 
         def record(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
-            tensor, after = _first_tensor(output), self.taps[name].after
+            tensor, after = first_tensor(output), self.taps[name].after
             if tensor is not None:
                 tensor = after(tensor) if after else tensor
+                if self.chunk:  # each chunk's output is one frame, on a new first axis
+                    by_chunk[name].append(tensor.clone())
+                    if len(by_chunk[name]) < math.ceil(samples.shape[1] / self.chunk):
+                        return
+                    tensor = torch.stack(by_chunk.pop(name))
                 with self.stopwatch.running(-1):
                     sink(name, tensor)
             waiting.discard(name)
@@ -106,8 +118,29 @@ class Model:
                 ) from error
         own_name = "model_output" if "output" in self.taps else "output"
         named = output if isinstance(output, Mapping) else {own_name: output}
-        tensors = {str(name): _first_tensor(value) for name, value in named.items()}
+        tensors = {str(name): first_tensor(value) for name, value in named.items()}
         return {name: tensor for name, tensor in tensors.items() if tensor is not None}
+
+    def output_of(self, layer: str, samples: Tensor) -> Tensor:
+        """One layer's output, with nothing run past it."""
+        found: dict[str, Tensor] = {}
+        taps = [layer] if layer in self.taps else []
+        found |= self.run(samples, taps, found.__setitem__, finish=not taps)
+        return found[layer]
+
+    def before(self, modules: Collection[nn.Module]) -> "Model":
+        """The same model, with each pass ended as it reaches one of these modules."""
+
+        def stop(*_: Any) -> None:
+            raise _Finished
+
+        def forward(samples: Tensor) -> Any:
+            with ExitStack() as hooks:
+                for module in modules:
+                    hooks.enter_context(module.register_forward_pre_hook(stop))
+                return self.forward(samples)
+
+        return replace(self, forward=forward)
 
     @contextmanager
     def evaluating(self, device: torch.device) -> Iterator[None]:
@@ -118,7 +151,7 @@ class Model:
                     restore.callback(setattr, part, "training", part.training)
                 self.module.eval()
                 if self.device != device:
-                    restore.callback(self.module.to, self.device)
+                    restore.callback(self.module.to, self._weights_device)
                     self.module.to(device)
             try:
                 yield
@@ -136,10 +169,17 @@ class Model:
 
     def whole(self) -> "Model":
         """The same model with its decoder, if it has one, among what `evaluating` moves."""
-        return replace(self, module=self.recogniser.network) if self.recogniser else self
+        if self.recogniser is None:
+            return self
+        self.recogniser.load_rest()
+        return replace(self, module=self.recogniser.network)
 
     @property
     def device(self) -> torch.device:
+        return self.input_device or self._weights_device
+
+    @property
+    def _weights_device(self) -> torch.device:
         return next((tensor.device for tensor in self._weights()), torch.device("cpu"))
 
     def checksum(self) -> int:
@@ -155,55 +195,10 @@ class Model:
         return [value for value in state.values() if isinstance(value, Tensor)]
 
 
-def wrap(
-    function: Callable[[Tensor], Any],
-    sample_rate: int = 16_000,
-    *,
-    offset: float = 0.0,
-    block: float | None = None,
-    name: str | None = None,
-) -> Model:
-    """Make a model of any callable or `torch.nn.Module`.
-
-    `function` takes a float32 tensor [batch, samples] at `sample_rate` Hz, and returns
-    [batch, frames, units] or a dict of such tensors by layer name. A module's submodules can be
-    recorded too. Frame k is stamped k x hop + `offset` seconds, and the hop is measured.
-    `block` declares a model that takes only one input length, in seconds.
-
-    >>> model = wrap(lambda x: x.unfold(1, 3200, 320).mean(-1, keepdim=True), 16_000)
-    """
-    if not callable(function):
-        raise EarspanError(f"wrap needs a function or a torch.nn.Module, not {function!r}.")
-    check_number("sample_rate", sample_rate, 100, 1_000_000)
-    check_number("offset", offset, -10, 10)
-    if block is not None:
-        check_number("block", block, 1, 600)
-    # A bound method such as network.encode brings its module's mode and layers with it.
-    owner = getattr(function, "__self__", function)
-    module = owner if isinstance(owner, nn.Module) else None
-    return Model(
-        name=name or str(getattr(function, "__name__", type(function).__name__)),
-        forward=function,
-        sample_rate=int(sample_rate),
-        offset=float(offset),
-        block=block,
-        module=module,
-        taps=submodule_taps(module) if module is not None else {},
-    )
-
-
 def out_of_memory(error: Exception) -> bool:
     """Only torch's CUDA allocator has a type for it. All else has only a message to say so."""
     said = any(phrase in str(error).lower() for phrase in OUT_OF_MEMORY)
     return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
-
-
-def check_model(model: object) -> None:
-    if not isinstance(model, Model):
-        raise EarspanError(
-            f"model must come from earspan.load_model or earspan.wrap, not be a "
-            f"{type(model).__name__}."
-        )
 
 
 def submodule_taps(module: nn.Module) -> dict[str, Tap]:
@@ -224,11 +219,13 @@ def random_state_kept() -> Iterator[None]:
         yield
 
 
-def _first_tensor(output: Any) -> Tensor | None:
+def first_tensor(output: Any) -> Tensor | None:
     if isinstance(output, PackedSequence):
         return pad_packed_sequence(output, batch_first=True)[0]
     if isinstance(output, Mapping):
         output = list(output.values())
     if isinstance(output, tuple | list):
-        return _first_tensor(output[0]) if output else None
+        return first_tensor(output[0]) if output else None
+    if isinstance(output, Tensor) and output.is_quantized:
+        return output.dequantize()
     return torch.as_tensor(output) if isinstance(output, Tensor | np.ndarray) else None

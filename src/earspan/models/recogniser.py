@@ -36,3 +36,5 @@ class Recogniser:
     ctc: Ctc | None = None
     attend: Callable[[Tensor, str | None], list[Attention]] | None = None
     """Cross-attention by layer, following a transcript, or its own output if given none."""
+    load_rest: Callable[[], object] = lambda: None
+    """Completes a `network` of which only the audio encoder has been loaded."""

@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from earspan.errors import EarspanError
-from earspan.models.layers import Layer
+from earspan.models.layers import FINEST_HOP, Layer
 from earspan.models.model import Model
 
-FINEST_HOP = 0.005  # seconds; faster layers are read at every few frames
 MOST_UNITS = 4096  # in a band of several layers. Work goes band by band, so this bounds its memory
 
 
@@ -33,15 +32,18 @@ class Band:
     """Seconds from one frame to the next."""
     offset: float
     """The time stamp of the model's first frame, in seconds."""
+    shift: int
+    """The frames by which responses are moved, so that each lies near its time stamp."""
+    codes: bool
+    """Whether its units are integer codes."""
     layers: dict[str, slice]
     """Where each layer's units lie in the band."""
     columns: NDArray[np.int64]
     """The place of each of its units among those of all layers."""
 
-    @property
-    def shift(self) -> int:
-        """The frames by which responses are moved, so that each lies near its time stamp."""
-        return round(self.offset / self.hop)
+    def difference(self, first: Tensor, second: Tensor) -> Tensor:
+        """Between two responses. Two codes differ by 1 or not at all."""
+        return (first != second).to(first) if self.codes else first - second
 
     def stamps(self, frames: Sequence[float] | NDArray[np.floating]) -> NDArray[np.float64]:
         """The time stamps of these frames of a response, in seconds from its start."""
@@ -57,25 +59,30 @@ class Framing:
     tick: int
     """Samples."""
     bands: list[Band]
+    placed_by: float
+    """The offset, in seconds, that gave the bands their shifts."""
 
     @classmethod
-    def of(cls, model: Model, layers: list[Layer]) -> "Framing":
+    def of(cls, model: Model, layers: list[Layer], placed_by: float | None = None) -> "Framing":
+        placed_by = model.offset if placed_by is None else placed_by
         columns, tick = _side_by_side(layers), _common_tick(layers, model.sample_rate)
-        by_frames = defaultdict(list)
+        by_kind = defaultdict(list)
         for layer in layers:
-            by_frames[_frames_read(layer, tick, model.sample_rate)].append(layer)
+            by_kind[_frames_read(layer, tick, model.sample_rate), layer.codes].append(layer)
         bands = [
             Band(
                 frames,
                 hop=tick / frames / model.sample_rate,
                 offset=model.offset,
+                shift=round(placed_by / (tick / frames / model.sample_rate)),
+                codes=codes,
                 layers=_side_by_side(members),
                 columns=np.concatenate([np.r_[columns[layer.name]] for layer in members]),
             )
-            for frames, alike in by_frames.items()
+            for (frames, codes), alike in by_kind.items()
             for members in _in_parts(alike)
         ]
-        return cls({layer.name: layer for layer in layers}, columns, tick, bands)
+        return cls({layer.name: layer for layer in layers}, columns, tick, bands, placed_by)
 
     def band_of(self, layer: str) -> Band:
         return next(band for band in self.bands if layer in band.layers)

@@ -18,6 +18,8 @@ from earspan.runtime.bands import Framing
 from earspan.runtime.kernels import Kernels, kernels_name
 from earspan.runtime.scratch import MOST_HELD, Scratch
 
+CODE_MODULUS = 2**24 - 3  # a prime, under which float32 holds every whole number
+
 logger = logging.getLogger(__name__)
 
 
@@ -162,7 +164,9 @@ class Runner:
 
         def sink(name: str, output: Tensor) -> None:
             if name in waiting:
-                frames = layers[name].arrange(output)[:, :: self.framing.stride(name)]
+                frames = layers[name].arrange(output, len(samples))[:, :: self.framing.stride(name)]
+                if frames.dtype in (torch.int32, torch.int64):
+                    frames = frames.remainder(CODE_MODULUS)
                 uncovered.append(self._place(name, frames, waiting.pop(name), kept, samples))
             ahead.pop(name, None)
             approach_next_layer()

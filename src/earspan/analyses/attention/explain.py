@@ -19,7 +19,8 @@ from earspan.analyses.attention.survey import split_utterances, survey_heads
 from earspan.errors import EarspanError, as_tuple
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.inputs.corpus.references import check_phone_options
-from earspan.models.model import Model, check_model
+from earspan.models.loading import as_model
+from earspan.models.model import Model
 from earspan.options import function_of
 from earspan.progress import progress_bar
 from earspan.runtime.devices import choose_device
@@ -97,8 +98,7 @@ def _fill_from_arrays(maps: Maps, options: AttentionOptions) -> _Source:
 
 
 def _fill_from_model(maps: Maps, options: AttentionOptions) -> _Source:
-    model = options.model
-    check_model(model)
+    model = as_model(options.model)
     writes_phones = bool(model.recogniser and model.recogniser.phones)
     check_phone_options(writes_phones, options.alignments, options.dictionary)
     corpus = load_corpus(

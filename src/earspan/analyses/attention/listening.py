@@ -17,6 +17,7 @@ from earspan.inputs.corpus.scoring import errors
 from earspan.models.capture import self_attention
 from earspan.models.model import Model
 from earspan.models.recogniser import Attention
+from earspan.models.tokens import PLAIN, Fold
 from earspan.progress import progress_bar
 from earspan.results.storage import StrPath
 from earspan.runtime.devices import running
@@ -49,8 +50,9 @@ class Listener:
             texts |= self._spoken.said if recogniser.phones else enumerate(self.corpus.transcripts)
         rng, forced = np.random.default_rng(seed), 0
 
-        with running(self.model.whole(), self.device):
+        with running(self.model.whole() if attends or best else self.model, self.device):
             runner = utterance_runner(self.model, self.device, recordings)
+            fold = max((layer.fold for layer in runner.framing.layers.values()), default=PLAIN)
             chosen = self._best(runner, best, rng) if best else list(range(len(recordings)))
             # An empty recording keeps a part, so that it is named as left out.
             parts = [p for i in chosen for p in cut(recordings, i, longest) or [Piece(i, 0, 0)]]
@@ -61,7 +63,7 @@ class Listener:
                     text = texts.get(index) if stop - start == recordings[index].length else None
                     try:
                         with runner.kernels():
-                            layers = self._hear(parts[number], text, longest)
+                            layers = self._hear(parts[number], text, longest, fold)
                     except UnusableError as error:
                         self.skipped[recordings[index].name] = str(error)
                     else:
@@ -83,14 +85,14 @@ class Listener:
         how = f"{forced} utterances teacher-forced and {len(maps.names) - forced} decoded"
         return f"cross-attention, with {how}" if attends else "self-attention"
 
-    def _hear(self, part: Piece, text: str | None, longest: float) -> list[Attention]:
+    def _hear(self, part: Piece, text: str | None, longest: float, fold: Fold) -> list[Attention]:
         model, rate = self.model, self.model.sample_rate
         samples = self.corpus.recordings[part.recording].decode(rate, part.start, part.stop)
         if len(samples) < SHORTEST_SECONDS * rate:
             raise UnusableError(f"shorter than {SHORTEST_SECONDS} s")
         audio = torch.from_numpy(samples[: round(longest * rate)]).to(self.device)
         attend = model.recogniser and model.recogniser.attend
-        layers = attend(audio, text) if attend else self_attention(model, audio)
+        layers = attend(audio, text) if attend else self_attention(model, audio, fold)
         if not layers:
             raise EarspanError(
                 f"No attention was found in {model.name}. If it has some, give "

@@ -32,7 +32,8 @@ FEWEST_UTTERANCES = 5
 class AttentionOptions(Options):
     model: Any = argument(
         Values(),
-        "From `load_model` or `wrap`. Or, without audio, a list of [step, frame] matrices or of "
+        "A model, or a name that `load_model` takes. Or, without audio, a list of [step, frame] "
+        "matrices or of "
         ".npy or .npz files. Each may have axes for heads, or layers and heads, in front.",
     )
     audio: Any = options.audio_argument(default=None)

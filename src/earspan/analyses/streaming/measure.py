@@ -27,7 +27,8 @@ from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.corpus import Corpus, load_corpus
 from earspan.inputs.corpus.references import references
 from earspan.models.layers import Survey, survey
-from earspan.models.model import Model, check_model
+from earspan.models.loading import as_model
+from earspan.models.model import Model
 from earspan.options import function_of
 from earspan.progress import progress_bar
 from earspan.runtime.bands import Framing
@@ -56,8 +57,8 @@ class Decoding(NamedTuple):
 @function_of(CuttingOptions)
 def measure_context(options: CuttingOptions) -> ContextResult:
     """Find the least look-ahead and history that keep a model's output. Times are in seconds."""
-    model = options.model
-    _check_suits_model(options)
+    model = as_model(options.model)
+    _check_suits(model, options)
     corpus = load_corpus(options.audio, sample_rate=options.sample_rate)
     device, rng = choose_device(model, options.device), np.random.default_rng(options.seed)
     pieces = choose_pieces(corpus.recordings, POOL_SECONDS, options.seed)
@@ -65,19 +66,20 @@ def measure_context(options: CuttingOptions) -> ContextResult:
 
     with closing(pool), running(model, device):
         notes = corpus.left_out(pool.skipped)
-        seconds = _excerpt_seconds(pool, options, notes)
+        seconds = _excerpt_seconds(pool, model, options, notes)
         found = survey(model, device)
         framing = Framing.of(model, found.select(as_tuple(options.layers)))
         profile = probe(
             Runner(model, device, framing),
             _probe_blocks(pool, model, framing.tick, rng),
             batching(model, device, found.largest, shortest=model.block or 1),
-            bfloat16=_decoded_layer(options) in framing.layers and not options.full_precision,
+            bfloat16=_decoded_layer(model, options) in framing.layers
+            and not options.full_precision,
             position=True,
         )
         assert profile.position
         # Rounding to bfloat16 would pass for a change in a response, so only decoding uses it.
-        drops = _drops(options, profile.position, notes)
+        drops = _drops(model, options, profile.position, notes)
         cutter = Cutter(profile.runner.in_float32(), profile.uncovered, drops)
 
         ticks = int(seconds * pool.sample_rate) // framing.tick
@@ -89,7 +91,7 @@ def measure_context(options: CuttingOptions) -> ContextResult:
         with progress_bar("Cutting", show=options.progress) as report:
             curves = changes.curves(report)
             pair, together = _recommend(changes, curves, options.tolerance)
-        spoken = _utterances(corpus, options, rng, notes)
+        spoken = _utterances(model, corpus, options, rng, notes)
         decoding = _decode(replace(cutter, runner=profile.runner), found, spoken, options)
 
     settings = options.settings() | {"chunk": decoding.chunk, "excerpt": seconds}
@@ -110,9 +112,8 @@ def measure_context(options: CuttingOptions) -> ContextResult:
     return ContextResult.of(curves, notes, facts, far=far, words=decoding.table).announced()
 
 
-def _check_suits_model(options: CuttingOptions) -> None:
-    check_model(options.model)
-    block = options.model.block
+def _check_suits(model: Model, options: CuttingOptions) -> None:
+    block = model.block
     if options.excerpt is not None:
         check_number(
             "excerpt (seconds)", options.excerpt, SHORTEST_EXCERPT, block or LONGEST_EXCERPT
@@ -121,7 +122,7 @@ def _check_suits_model(options: CuttingOptions) -> None:
         check_choice("past", options.past, ["silence"])
 
 
-def _excerpt_seconds(pool: Pool, options: CuttingOptions, notes: list[str]) -> float:
+def _excerpt_seconds(pool: Pool, model: Model, options: CuttingOptions, notes: list[str]) -> float:
     """A length of which there are many, or the excerpts would all be the same few."""
     asked, wanted = options.excerpt, options.excerpts // 2
     most = pool.longest(FEWEST_EXCERPTS) / pool.sample_rate if pool.seconds else 0
@@ -132,7 +133,7 @@ def _excerpt_seconds(pool: Pool, options: CuttingOptions, notes: list[str]) -> f
         )
         raise EarspanError(" ".join([problem, *notes]))
     common = max(pool.longest(wanted) / pool.sample_rate, EXCERPT_SECONDS / 2)
-    seconds = asked or min(EXCERPT_SECONDS, options.model.block or math.inf, most, common)
+    seconds = asked or min(EXCERPT_SECONDS, model.block or math.inf, most, common)
     if (apart := pool.capacity(int(seconds * pool.sample_rate))) < wanted:
         notes.append(
             f"The audio holds only {apart} separate excerpts, so the intervals hold for it alone."
@@ -148,9 +149,9 @@ def _probe_blocks(pool: Pool, model: Model, tick: int, rng: np.random.Generator)
     return np.stack([speech, speech[::-1]])
 
 
-def _drops(options: CuttingOptions, position: Position, notes: list[str]) -> bool:
+def _drops(model: Model, options: CuttingOptions, position: Position, notes: list[str]) -> bool:
     """Whether the past is dropped, and not silenced."""
-    placed = position.known or bool(options.model.block)
+    placed = position.known or bool(model.block)
     drops = options.past == "drop" if options.past else not placed
     logger.info(
         "The past is %s. The model %s.",
@@ -197,26 +198,28 @@ def _recommend(
     return NONE_IS_ENOUGH, unknown
 
 
-def _decoded_layer(options: CuttingOptions) -> str | None:
+def _decoded_layer(model: Model, options: CuttingOptions) -> str | None:
     """Only a model that writes words by CTC has one."""
-    recogniser = options.model.recogniser
+    recogniser = model.recogniser
     if recogniser and recogniser.ctc and not recogniser.phones and options.wer_seconds:
         return recogniser.ctc.layer
     return None
 
 
 def _utterances(
-    corpus: Corpus, options: CuttingOptions, rng: np.random.Generator, notes: list[str]
+    model: Model,
+    corpus: Corpus,
+    options: CuttingOptions,
+    rng: np.random.Generator,
+    notes: list[str],
 ) -> list[Utterance]:
     """The speech to decode."""
-    if not _decoded_layer(options):
+    if not _decoded_layer(model, options):
         return []
     said, seconds, chosen = references(corpus, phones=False).said, options.wer_seconds, []
     for index in rng.permutation(list(said)).tolist():
         with suppress(UnusableError):
-            chosen.append(
-                Utterance(utterance(corpus.recordings[index], options.model), said[index])
-            )
+            chosen.append(Utterance(utterance(corpus.recordings[index], model), said[index]))
             seconds -= corpus.recordings[index].seconds
         if seconds <= 0:
             break
@@ -228,7 +231,7 @@ def _utterances(
 def _decode(
     cutter: Cutter, found: Survey, spoken: list[Utterance], options: CuttingOptions
 ) -> Decoding:
-    model = options.model
+    model = cutter.runner.model
     if not spoken:
         return Decoding(pd.DataFrame(columns=COLUMNS), NONE_IS_ENOUGH, options.chunk, 0)
     assert model.recogniser

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import torch
 
     from earspan.models.model import Model
+    from earspan.results.storage import StrPath
 
 SHORTEST_EXCERPT = 1  # second
 
@@ -29,7 +30,7 @@ SHORTEST_EXCERPT = 1  # second
 class CuttingOptions(Options):
     """Find the least look-ahead and history that a model needs, by cutting its input."""
 
-    model: Model = options.model_argument()
+    model: Model | StrPath = options.model_argument()
     audio: Any = options.audio_argument()
     _: KW_ONLY
     sample_rate: int | None = options.sample_rate_option()

@@ -18,6 +18,9 @@ from earspan.errors import EarspanError
 from earspan.inputs.audio.pool import Pool
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.audio.splicing import join
+from earspan.models.layers import Layer
+from earspan.models.model import Model
+from earspan.runtime.bands import Framing
 from earspan.runtime.devices import batching
 from earspan.runtime.probe import Profile, probe
 from earspan.runtime.runner import Runner
@@ -25,6 +28,7 @@ from earspan.runtime.timing import Locality
 
 BLOCK_SECONDS = 16
 PUBLISHED_BLOCK_SECONDS, PUBLISHED_MARGIN_SECONDS = 48, 8
+NEAR_OFFSET = 0.1  # seconds: far less than the lags that are measured
 FIRST_LOOK_BLOCKS = 4  # in which outlying frames are sought
 
 logger = logging.getLogger(__name__)
@@ -36,6 +40,11 @@ class Decided(NamedTuple):
     whole_frames: bool
     """Whether every segment is whole frames and begins on one, as in format 1."""
     trimmed_layers: list[str]
+    layers: list[str]
+    """In the order of their sums."""
+    offset: float
+    """The time stamp by which responses were placed."""
+    bfloat16: bool
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,19 @@ class Experiment:
 
     @property
     def decided(self) -> Decided:
-        return Decided(self.design.coarsest_hop is None, self.trimmed_layers)
+        framing, reduced = self.runner.framing, bool(self.runner.execution.bfloat16_layers)
+        whole_frames, layers = self.design.coarsest_hop is None, list(framing.layers)
+        return Decided(whole_frames, self.trimmed_layers, layers, framing.placed_by, reduced)
+
+
+def framing_of(model: Model, layers: list[Layer], decided: Decided | None) -> Framing:
+    """An unfinished run keeps its order of layers and its placing, which change no number."""
+    if decided is None:
+        return Framing.of(model, layers)
+    if {layer.name for layer in layers} == set(decided.layers):
+        layers = sorted(layers, key=lambda layer: decided.layers.index(layer.name))
+    near = abs(decided.offset - model.offset) <= NEAR_OFFSET
+    return Framing.of(model, layers, decided.offset if near else None)
 
 
 def prepare(
@@ -82,6 +103,11 @@ def prepare(
             "This run began in format 1, so all its segments are whole frames and begin on one. "
             "Windows of under ten frames may read several percent long. A new run would not."
         )
+    if codes := [name for name, layer in runner.framing.layers.items() if layer.codes]:
+        notes.append(
+            f"The integers in {', '.join(codes)} are taken as codes, so their correlation is their "
+            "agreement beyond chance (Cohen's kappa). If they are amounts, return them as floats."
+        )
     asked = options.durations or PAPER_DURATIONS
     if options.refines and not whole_frames:
         asked = (*asked, *FINER_DURATIONS)
@@ -93,11 +119,12 @@ def prepare(
         round(seconds * sample_rate) if model.block else round(seconds * sample_rate / tick) * tick
     )
     check_probe_fits(runner, block // tick)
+    exact = options.full_precision or options.as_published or (decided and not decided.bfloat16)
     profile = probe(
         runner,
         _scrambled(pool, block, 2, options.seed),
         batching(model, runner.device, largest, shortest=seconds),
-        bfloat16=not (options.full_precision or options.as_published),
+        bfloat16=not exact,
         locality=True,
     )
     assert profile.locality

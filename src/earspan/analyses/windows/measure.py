@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from earspan.analyses.windows.engine import Engine
-from earspan.analyses.windows.experiment import prepare
+from earspan.analyses.windows.experiment import framing_of, prepare
 from earspan.analyses.windows.options import WindowsOptions
 from earspan.analyses.windows.record import build_result
 from earspan.analyses.windows.result import WindowsResult
@@ -15,11 +15,11 @@ from earspan.analyses.windows.unfinished import UnfinishedRun, decided_in
 from earspan.errors import Interrupted, as_tuple
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.models.layers import survey
-from earspan.models.model import Stopwatch, check_model
+from earspan.models.loading import as_model
+from earspan.models.model import Stopwatch
 from earspan.options import function_of
 from earspan.progress import progress_bar
 from earspan.results.storage import as_path
-from earspan.runtime.bands import Framing
 from earspan.runtime.devices import choose_device, running
 from earspan.runtime.processes import Processes
 from earspan.runtime.runner import Runner
@@ -34,8 +34,7 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
     """
     began = time.monotonic()
     deadline = math.inf if options.max_seconds is None else began + options.max_seconds
-    check_model(options.model)
-    model = replace(options.model, stopwatch=Stopwatch())
+    model = replace(as_model(options.model), stopwatch=Stopwatch())
     corpus = load_corpus(
         options.audio, alignments=options.alignments, sample_rate=options.sample_rate
     )
@@ -47,7 +46,8 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
 
     with running(model, device):
         found = survey(model, device, options.block)
-        runner = Runner(model, device, Framing.of(model, found.select(as_tuple(options.layers))))
+        layers = found.select(as_tuple(options.layers))
+        runner = Runner(model, device, framing_of(model, layers, decided))
         source = Source(corpus, model.sample_rate, options)
         shown = options.progress and first
         with closing(source.pool), progress_bar("Measuring", show=shown) as report:

@@ -47,7 +47,7 @@ class Words(Values):
 
 @dataclass(frozen=True)
 class WindowsOptions(Options):
-    model: Model = options.model_argument()
+    model: Model | StrPath = options.model_argument()
     audio: Any = options.audio_argument()
     _: KW_ONLY
     sample_rate: int | None = options.sample_rate_option()

@@ -39,7 +39,7 @@ def identity(experiment: Experiment) -> dict[str, Any]:
             [each.name, each.units, str(each.hop)] for each in runner.framing.layers.values()
         ],
         "model weights": model.checksum(),
-        "model timing": [model.sample_rate, model.offset],
+        "model timing": [model.sample_rate, runner.framing.placed_by],
         "number format": runner.execution.bfloat16_layers,
         "design": asdict(replace(experiment.design, most_segments=None)),  # the words give that
         "durations": experiment.durations,
@@ -57,7 +57,13 @@ def decided_in(folder: Path) -> Decided | None:
     if not (folder / FILE_NAME).exists():
         return None
     with _opened(folder / FILE_NAME) as (header, _):
-        return Decided(**header["decided"])
+        stored = header["identity"]
+        return Decided(
+            **header["decided"],
+            layers=[name for name, *_ in stored["layers"]],
+            offset=stored["model timing"][1],
+            bfloat16=bool(stored["number format"]),
+        )
 
 
 class UnfinishedRun:
@@ -67,10 +73,11 @@ class UnfinishedRun:
         check_writable([self.path], overwrite=True)
 
     def save(self, tensors: dict[str, Tensor], schedule: Schedule) -> None:
+        whole_frames, trimmed_layers, *_ = self.experiment.decided  # the identity has the rest
         header = {
             "format": FORMAT_VERSION,
             "identity": self.identity,
-            "decided": self.experiment.decided._asdict(),
+            "decided": {"whole_frames": whole_frames, "trimmed_layers": trimmed_layers},
             "schedule": asdict(schedule),
         }
         tensors = tensors | {"signature": torch.from_numpy(self.experiment.profile.signature)}
@@ -85,6 +92,8 @@ class UnfinishedRun:
         if not self.path.exists():
             return None
         with _opened(self.path) as (header, file):
+            if header["format"] == 1:  # whose checksum left out a function's modules, and heads
+                header["identity"]["model weights"] = self.identity["model weights"]
             if changed := differences(header["identity"], self.identity):
                 raise _stale(self.path, f"belongs to another measurement. These differ: {changed}")
             # A function has no weights to compare, but its responses to the probe show a change.
