@@ -35,17 +35,18 @@ class UnitStatistics(NamedTuple):
     """The sum over the first half, scaled to the size of one frame. It tells functions apart."""
 
 
-def unit_statistics(first: Tensor, second: Tensor) -> UnitStatistics:
+def unit_statistics(band: Band, first: Tensor, second: Tensor) -> UnitStatistics:
     """Each unit's statistics, from its responses [frame, unit] to two inputs.
 
     All but the level are those of their difference, so a position embedding does not inflate them.
     """
-    difference = (first - second).cpu().double() / math.sqrt(2)
+    difference = band.difference(first, second).cpu().double() / math.sqrt(2)
     early_sum = difference[: len(difference) // 2].sum(0) / math.sqrt(len(difference) / 2)
     squares = difference.square_()
     variance = squares.mean(0)
     kurtosis = squares.div_(variance).square_().mean(0)
-    return UnitStatistics(first.cpu().double().square().mean(0), variance, kurtosis, early_sum)
+    level = torch.ones_like(variance) if band.codes else first.cpu().double().square().mean(0)
+    return UnitStatistics(level, variance, kurtosis, early_sum)
 
 
 def _mean(squares: Tensor) -> Tensor:
@@ -66,7 +67,8 @@ class Baseline:
         statistics = []
         for band, both in zip(self.framing.bands, bands, strict=True):
             edge = self.uncovered * band.frames
-            statistics.append(torch.stack(unit_statistics(*both[:, edge : both.shape[1] - edge])))
+            covered = both[:, edge : both.shape[1] - edge]
+            statistics.append(torch.stack(unit_statistics(band, *covered)))
         level, variance, kurtosis, early_sum = self.framing.by_unit(statistics)
         steps = list(map(_resolution, self.framing.bands, self.response))
         self.resolution = self.framing.by_unit(steps)
@@ -88,8 +90,8 @@ class Baseline:
         self, response: Iterable[Tensor], over_ticks: Callable[[Tensor], Tensor] = _mean
     ) -> Array:
         """With the baseline, [..., unit]. `over_ticks` sums up one band's [tick, unit]."""
-        pairs = zip(self.response, response, strict=True)
-        squares = ((a - b).square_().mean(1).nan_to_num_(0, 0).cpu() for a, b in pairs)
+        differences = map(Band.difference, self.framing.bands, self.response, response)
+        squares = (each.square_().mean(1).nan_to_num_(0, 0).cpu() for each in differences)
         return self.framing.by_unit([over_ticks(each) for each in squares]) / (2 * self._scale)
 
     def change(self, response: Response) -> Array:
@@ -100,7 +102,9 @@ class Baseline:
 
     def set_aside_rounding(self, change: Array) -> None:
         """Stop judging the units that changed, given a change that should only have re-rounded."""
-        rounding = (change > UNIT_TOLERANCE) & ~self.rare
+        # A code turns over at any small change, so that says nothing of what else it holds.
+        codes = [torch.full([len(band.columns)], band.codes) for band in self.framing.bands]
+        rounding = (change > UNIT_TOLERANCE) & ~self.rare & (self.framing.by_unit(codes) == 0)
         self._scale[rounding], self.resolution[rounding] = np.inf, 1
 
     def first_differing(self, mismatch: Array) -> str | None:
@@ -129,11 +133,13 @@ def _resolution(band: Band, response: Tensor) -> Tensor:
     """The relative step of each unit's number format.
 
     It comes from the values and not their type: a half-precision layer is often cast to float.
+    Small whole numbers, as a quantised layer has, fit every format, and are exact.
     """
     steps = torch.empty(len(band.columns), dtype=torch.float64)
     for units in band.layers.values():
         values = response[..., units].nan_to_num(0, 0, 0)
         formats = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
         narrowest = next(each for each in formats if values.to(each).to(values).equal(values))
-        steps[units] = torch.finfo(narrowest).eps
+        whole = values.round().equal(values) and (values % 2 == 1).any()
+        steps[units] = torch.finfo(torch.float64 if whole or band.codes else narrowest).eps
     return steps

@@ -5,6 +5,7 @@ One cut tests every look-ahead at once, since each frame before it has another.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -55,10 +56,14 @@ class Changes:
             for whole, no_future, no_past in zip(uncut, before, after, strict=True):
                 for name, plain in whole.items():
                     share = len(plain) / len(self.centres)
-                    self._variances[name] += float(plain.var(0).sum(1).mean()) * share
+                    self._variances[name] += self._variance(name, plain) * share
                     frames = no_future[name].shape[1]
-                    squares[name, "future"].append(_squared(no_future[name] - plain[:, :frames]))
-                    squares[name, "past"].append(_squared(no_past[name] - plain[:, -frames:]))
+                    squares[name, "future"].append(
+                        self._squared(name, no_future[name], plain[:, :frames])
+                    )
+                    squares[name, "past"].append(
+                        self._squared(name, no_past[name], plain[:, -frames:])
+                    )
                 at_cut = -no_past[self.output].shape[1]
                 self._uncut.append(whole[self.output][:, at_cut].clone())
             report(len(self._uncut), len(self.centres) // TOGETHER)
@@ -86,7 +91,9 @@ class Changes:
 
         cut = (layers for sets in self._batches() for layers in self._respond(sets, both_sides))
         pairs = zip(cut, self._uncut, strict=True)
-        squares = [_squared(layers[self.output][:, 0] - uncut) for layers, uncut in pairs]
+        squares = [
+            self._squared(self.output, layers[self.output][:, 0], uncut) for layers, uncut in pairs
+        ]
         return self._change(torch.cat(squares).numpy(), self.output)
 
     def _batches(self) -> Iterator[list[Excerpts]]:
@@ -134,7 +141,11 @@ class Changes:
         variances = np.full(len(squares), self._variances[layer] or np.nan)
         return Estimate(*np.sqrt(ratio(squares, variances).clipped()).tolist())
 
+    def _squared(self, layer: str, first: Tensor, second: Tensor) -> Tensor:
+        """The sum over units of their squared differences, on the processor."""
+        return self.framing.band_of(layer).difference(first, second).square().sum(-1).cpu()
 
-def _squared(differences: Tensor) -> Tensor:
-    """The sum of squares over units, on the processor."""
-    return differences.square().sum(-1).cpu()
+    def _variance(self, layer: str, responses: Tensor) -> float:
+        """Across [excerpt, frame, unit], summed over units: half the mean square between pairs."""
+        pairs = combinations(responses, 2)
+        return float(torch.stack([self._squared(layer, *pair) for pair in pairs]).mean()) / 2

@@ -1,5 +1,6 @@
 """A round's responses reduced to sums that can be added up."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from itertools import product
@@ -135,13 +136,22 @@ def reduce(
 ) -> Moments:
     """The moments of a round's response [order, row, place, unit], which is centred in place.
 
+    With a fifth axis each unit is a vector, and its sums are over that axis too.
+
     Groups are kept at the lag indices `best`, or at this round's own. With `kept`, which is 1 or 0
     for each [order, row, place, 1], a pair of frames counts only if both are kept.
     """
+    dimensions, rows = math.prod(rows.shape[4:]), rows.flatten(3)
+
+    def by_unit(sums: Tensor) -> Tensor:
+        return sums.unflatten(-1, (-1, dimensions)).sum(-1) if dimensions > 1 else sums
+
     places = onsets.frames[0] % onsets.period
     scored = range(places.min(), min(places.max() + onsets.duration, onsets.period))
     squares, powers = _centre(rows, onsets.teams, scored, kept)
-    powers[0] = len(places)
+    powers = by_unit(powers)
+    Powers(*powers).segments.fill_(len(places))
+    Powers(*powers).frames.div_(dimensions)
     orders = rows.flatten(1, 2)
     masks = None if kept is None else kept.flatten(1, 2)
 
@@ -162,10 +172,11 @@ def reduce(
                     orders[order] ** 2, masks[1 - order], own_first, lags.frames
                 )
 
-    moments = Moments(by_lag.flatten(1, 2).float().cpu(), torch.empty(0), powers)
+    moments = Moments(by_unit(by_lag.flatten(1, 2)).float().cpu(), torch.empty(0), powers)
     if best is None:
         best = moments.top(moments.curves(lags), lags).lag
-    moments.by_group = _by_group(orders, masks, onsets, lags, best.to(rows.device))
+    best = best.repeat_interleave(dimensions).to(rows.device)
+    moments.by_group = by_unit(_by_group(orders, masks, onsets, lags, best))
     return moments
 
 

@@ -22,6 +22,9 @@ class Outliers(NamedTuple):
     outlying_variance: float
 
 
+NO_OUTLIERS = Outliers(1, 0, 1, 0)  # for codes, which have no size
+
+
 def find_outliers(centred: Tensor) -> tuple[Tensor, Outliers]:
     """Which frames of one layer's response are outliers, and their sums.
 
@@ -55,6 +58,8 @@ def suspect_layers(runner: Runner, blocks: Samples, kept: range) -> list[str]:
     """The layers whose outliers carry much of their variance in these blocks."""
     suspects = []
     for name, response in runner.framing.by_layer(runner.respond(blocks, kept).bands).items():
+        if runner.framing.layers[name].codes:
+            continue
         _, sums = find_outliers((response - response.mean(0))[None])
         variance = sums.outlying_variance / (sums.variance or 1)
         if carried_by_few(sums.outlying_frames / sums.frames, variance, SUSPECT):

@@ -8,10 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from earspan.analyses.windows.codes import code_vectors
 from earspan.analyses.windows.experiment import Experiment
 from earspan.analyses.windows.footprint import sums_bytes
 from earspan.analyses.windows.moments import Lags, Moments, Onsets, Powers, reduce
-from earspan.analyses.windows.outliers import Outliers, find_outliers
+from earspan.analyses.windows.outliers import NO_OUTLIERS, Outliers, find_outliers
 from earspan.analyses.windows.stimuli import Layout
 from earspan.runtime.bands import Band
 from earspan.runtime.baseline import ROUNDING_STEPS
@@ -101,7 +102,8 @@ class Totals:
 
     def reduce(self, responses: list[Tensor], layout: Layout) -> Reduced:
         """The moments of a round's responses by band, which are used up."""
-        moments, outliers = [], {}
+        moments: list[Moments] = []
+        outliers: dict[str, Outliers] = {}
         centred: dict[str, Tensor] = {}
         outlying: dict[str, Tensor] = {}
         for index, track in enumerate(self.tracks):
@@ -113,6 +115,10 @@ class Totals:
                 rows = centred[layer].contiguous()
                 kept = (~outlying[layer]).reshape(*rows.shape[:-1], 1).to(rows)
                 moments.append(reduce(rows, onsets, lags, known, kept))
+            elif band.codes:
+                vectors = code_vectors(onsets.by_row(responses[index]))
+                moments.append(reduce(vectors, onsets, lags, known))
+                outliers |= dict.fromkeys(band.layers, NO_OUTLIERS)
             else:
                 rows = onsets.by_row(responses[index])
                 moments.append(reduce(rows, onsets, lags, known))
