@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 import earspan
-from earspan.cli import arguments
+from earspan.cli import arguments, loading
 from earspan.cli.output import check_folder, deliver
 from earspan.cli.signatures import Command
 from earspan.registry import ANALYSES, load, name_of
@@ -28,8 +28,9 @@ def plain_command(kind: str) -> Command:
         overwrite: arguments.Overwrite = False,
         **given: Any,
     ) -> None:
+        how = loading.taken_from(given)
         check_before_work(kind, given | {"model": model}, out, overwrite=overwrite)
-        loaded = earspan.load_model(model, untrained=untrained, seed=given.get("seed", 0))
+        loaded = loading.load(model, untrained=untrained, seed=given.get("seed", 0), **how)
         deliver(_function(kind)(loaded, **given), out, overwrite=overwrite)
 
     declared = load(ANALYSES[kind].options or "")
@@ -56,8 +57,8 @@ def attention(
     if given.get("audio") and not model.lower().endswith((".npy", ".npz")):
         plain_command("attention")(model, out, untrained, overwrite, **given)
         return
-    if untrained:
-        raise earspan.EarspanError("--untrained needs a model and audio.")
+    if untrained or loading.taken_from(given):
+        raise earspan.EarspanError("--untrained and the options of loading need a model and audio.")
     files = [model, *given.pop("audio", [])]
     check_before_work("attention", given | {"model": files}, out, overwrite=overwrite)
     deliver(earspan.explain_attention(files, **given), out, overwrite=overwrite)

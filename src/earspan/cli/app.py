@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import earspan
-from earspan.cli import analyses, corpora, models, neural, recognisers, results, windows
+from earspan.cli import analyses, corpora, loading, models, neural, recognisers, results, windows
 from earspan.cli.signatures import Command, with_options
 from earspan.inputs.corpus.word_selection import WordSelection
 from earspan.registry import ANALYSES, load
@@ -60,6 +60,8 @@ for kind, analysis in ANALYSES.items():
         command = with_options(load(analysis.options))(command)
         if kind == "windows":
             command = with_options(WordSelection, "Word-centred segments")(command)
+        if "model" in signature(command).parameters:
+            command = loading.with_loading(command)
         _add(command, analysis.command, analysis.panel)
 for panel, tools in TOOLS.items():
     for tool in tools:

@@ -9,7 +9,8 @@ from earspan.errors import EarspanError
 from earspan.results.storage import as_path
 
 ModelSource = Annotated[
-    str, Argument(help="A Hugging Face id, a folder, a checkpoint, or file.py:name.")
+    str,
+    Argument(help="A Hugging Face id or folder, a checkpoint, ONNX, TorchScript, or file.py:name."),
 ]
 Audio = Annotated[list[Path], Argument(help="Audio files, folders and CSV manifests.")]
 Progress = Annotated[bool, Option(help="Show progress.")]

@@ -1,9 +1,10 @@
 """The commands for a first look at a model."""
 
 from pathlib import Path
+from typing import Any
 
 import earspan
-from earspan.cli import arguments
+from earspan.cli import arguments, loading
 from earspan.cli.analyses import attention
 from earspan.cli.output import check_folder, print_table
 from earspan.cli.windows import windows
@@ -11,9 +12,10 @@ from earspan.cli.windows import windows
 DEMO_MODEL = "openai/whisper-tiny"
 
 
-def layers(model: arguments.ModelSource) -> None:
+@loading.with_loading
+def layers(model: arguments.ModelSource, **how: Any) -> None:
     """List the layers that fire and can be recorded."""
-    table = earspan.list_layers(earspan.load_model(model))
+    table = earspan.list_layers(loading.load(model, **how))
     table["frame_ms"] = table.frame_ms.map("{:.4g}".format)
     table["default"] = table.default.map({True: "yes", False: ""})
     print_table(table)

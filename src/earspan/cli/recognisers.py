@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import earspan
-from earspan.cli import arguments
+from earspan.cli import arguments, loading
 from earspan.cli.analyses import check_before_work
 from earspan.cli.output import deliver, first_process, notes_printed
 from earspan.cli.signatures import with_options
@@ -34,6 +34,7 @@ def evaluate(
     **given: Any,
 ) -> None:
     """Score a recogniser's word, character or phone errors."""
+    how = loading.taken_from(given)
     check_before_work("scores", given | {"model": model}, out, overwrite=overwrite)
     epochs = earspan.list_epochs(model)
     if nearest is not None:
@@ -45,7 +46,8 @@ def evaluate(
         check_choice("--rate", metric or metrics[0], metrics)
     elif metric:
         raise earspan.EarspanError("--rate says what --nearest means, so give that too.")
-    scores = earspan.evaluate(model if nearest is None else epochs, **given)
+    scored = loading.load(model, **how) if nearest is None else epochs
+    scores = earspan.evaluate(scored, **given)
     deliver(scores, out, overwrite=overwrite)
     if nearest is not None:
         print(f"Nearest to {nearest:g} is {Path(scores.nearest(nearest, metric))}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import earspan
 from earspan.analyses.windows.options import WindowsOptions
-from earspan.cli import arguments
+from earspan.cli import arguments, loading
 from earspan.cli.output import check_folder, deliver, first_process
 from earspan.inputs.corpus.word_selection import WordSelection
 from earspan.results.storage import as_path
@@ -27,15 +27,15 @@ def windows(
     thresholds = {f.name: given.pop(f.name) for f in fields(WordSelection) if f.name in given}
     if thresholds:
         given["words"] = WordSelection(given.get("words", "frequent"), **thresholds)
-    unloaded: Any = model
-    seed = WindowsOptions(unloaded, **given).seed  # which also checks them, before the model loads
+    how = loading.taken_from(given)
+    seed = WindowsOptions(model, **given).seed  # which also checks them, before the model loads
     arguments.check_device(given.get("device"))
     own_folder = "checkpoint" not in given
     given.setdefault("checkpoint", out / UNFINISHED)
     replace = overwrite or _holds_early_result(out, given["checkpoint"])
     if first_process():
         check_folder("windows", out, overwrite=replace)
-    loaded = earspan.load_model(model, untrained=untrained, seed=seed)
+    loaded = loading.load(model, untrained=untrained, seed=seed, **how)
 
     from earspan.analyses.windows.unfinished import FILE_NAME, StaleRunError
 

@@ -1,0 +1,58 @@
+"""The options with which a command loads its model."""
+
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+import earspan
+from earspan.cli.output import notes_printed
+from earspan.cli.signatures import Command, with_options
+from earspan.errors import EarspanError
+from earspan.options import Names, Number, Options, Values, option
+
+if TYPE_CHECKING:
+    from earspan.models.model import Model
+
+
+class NamedValues(Names):
+    """NAME=VALUE, where a value is a number, true, false or else text."""
+
+    def from_command(self, flag: str, typed: list[str]) -> Any:
+        pairs = [each.partition("=") for each in super().from_command(flag, typed) or []]
+        if wrong := [name for name, equals, _ in pairs if not equals]:
+            raise EarspanError(f"{flag} takes NAME=VALUE, not '{wrong[0]}'.")
+        return {name.strip(): _literal(value.strip()) for name, _, value in pairs}
+
+
+@dataclass(frozen=True)
+class Loading(Options):
+    _: KW_ONLY
+    revision: str | None = option(None, Values(), "A commit, tag or branch of a Hugging Face id.")
+    sample_rate: int | None = option(
+        None, Number(100, 1_000_000, whole=True), "The rate that an ONNX or TorchScript file takes."
+    )
+    inputs: dict[str, Any] | None = option(
+        None, NamedValues(), "NAME=VALUE for each input that such a file takes beside the audio."
+    )
+
+
+def with_loading(command: Command) -> Command:
+    return with_options(Loading, "Loading the model")(command)
+
+
+def taken_from(given: dict[str, Any]) -> dict[str, Any]:
+    """Takes these options out of those that were typed, as keywords of `load_model`."""
+    return {each.name: given.pop(each.name) for each in fields(Loading) if each.name in given}
+
+
+def load(source: str, **keywords: Any) -> "Model":
+    with notes_printed():
+        return earspan.load_model(source, **keywords)
+
+
+def _literal(text: str) -> Any:
+    for number in (int, float):
+        try:
+            return number(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False}.get(text.lower(), text)
