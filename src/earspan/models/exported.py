@@ -54,7 +54,8 @@ def _is_torchscript(path: Path) -> bool:
 
 def _load_torchscript(path: Path, sample_rate: int, inputs: Mapping[str, Any]) -> Model:
     try:
-        module = torch.jit.load(path, map_location="cpu")
+        with warnings.catch_warnings(action="ignore"):  # that the format is out of favour
+            module = torch.jit.load(path, map_location="cpu")
         _, _, *others = module.forward.schema.arguments  # after self and the audio
     except (RuntimeError, AttributeError, ValueError) as error:
         raise EarspanError(f"Cannot load {path} as TorchScript: {error}") from error

@@ -23,11 +23,13 @@ class Ancestry(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         output = func(*args, **kwargs or {})
-        ancestors = 0
-        for tensor in _tensors((args, kwargs)):
+        inputs, ancestors = _tensors((args, kwargs)), 0
+        for tensor in inputs:
             ancestors |= self.of.get(tensor, 0)
         for tensor in _tensors(output):
-            rearranged = func in COPIES or tensor._base is not None
+            in_place = func.__name__.endswith("_") and not func.__name__.endswith("__")
+            shares_memory = _memory(tensor) in map(_memory, inputs)
+            rearranged = func in COPIES or (shares_memory and not in_place)
             if ancestors and not rearranged:
                 self._operations += 1
                 ancestors |= 1 << self._operations
@@ -61,6 +63,10 @@ def in_run_order(model: Model, samples: Tensor, names: list[str], returned: list
         place = next((index for index, after in enumerate(later) if after), len(ordered))
         ordered.insert(place, name)
     return ordered
+
+
+def _memory(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
 
 
 def _tensors(values: Any) -> list[Tensor]:

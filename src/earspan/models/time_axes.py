@@ -151,9 +151,9 @@ def _interleaved(early: Tensor) -> Fold:
     """Where a frame's bands lie together, the change within the burst repeats at their number."""
     tokens = len(early)
     levels = early[round(0.23 * tokens) : round(0.37 * tokens)].clamp(min=1e-300).log()
-    for bands in range(2, min(MOST_BANDS, len(levels) // 5) + 1):
+    for bands in range(2, min(MOST_BANDS, len(levels) // FEWEST_FRAMES) + 1):
         frames = levels[: len(levels) // bands * bands].view(-1, bands)
-        if tokens % bands <= MOST_SPECIAL and frames.var(0).mean() < frames.var() / 4:
+        if tokens % bands <= MOST_SPECIAL and frames.var(0).mean() < frames.var() / 2:
             return Fold(tokens % bands, bands, time_first=True)
     return PLAIN
 

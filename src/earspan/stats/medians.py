@@ -144,7 +144,9 @@ def adaptation_median(windows: Windows, natural: Windows, units: Units, stretch:
     # Errors of method cancel between windows that are equal, and less as they move apart.
     value = median(index)
     method_error = 2 * _method_error(windows, units) * abs(value)
-    return Median(value, draws, _freedom([windows, natural], units), method_error, narrowing=NARROWING)
+    return Median(
+        value, draws, _freedom([windows, natural], units), method_error, narrowing=NARROWING
+    )
 
 
 def reach_median(
