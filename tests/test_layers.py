@@ -106,6 +106,11 @@ def test_any_hop_is_found_exactly_even_in_chunks(framing, padding):
     assert found == hop
 
 
+@pytest.mark.parametrize(("hop", "chunk"), [(320, 512), (160, 1000), (441, 1024), (960, 2048)])
+def test_padding_to_chunks_that_are_no_whole_frames_leaves_the_hop(hop, chunk):
+    assert hop_from_lengths(lambda n: -(-n // chunk) * chunk // hop, 115_200, 230_400) == hop
+
+
 @pytest.mark.parametrize("chunk", [320, 500, 1000, 4000])
 def test_a_model_that_pads_to_whole_chunks_gets_its_own_frame_rate(chunk):
     result = measure(lambda x: boxcars()(nn.functional.pad(x, (0, -x.shape[1] % chunk))))

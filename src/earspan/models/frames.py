@@ -12,6 +12,7 @@ FrameCount = Callable[[int], int]
 """From an input's length in samples to the frames that a layer gives for it."""
 
 PADDING_FRAMES = 3  # the most frames that padding adds or costs
+ROUND = 2**12 * 3**2 * 5**2 * 7**2  # usual hops have only its factors
 SHIFT_FRAMES = 2  # how well a response can be placed
 UNUSUAL_HOPS = 5  # the most that are tried
 
@@ -45,7 +46,16 @@ def hop_from_lengths(frames: FrameCount, short: int, long: int) -> Fraction | No
     if second_step >= long:
         return None
     frames_between = frames(second_step) - frames(first_step)
-    return Fraction(second_step - first_step, frames_between).limit_denominator(8)
+    hop = Fraction(second_step - first_step, frames_between)
+    following = first_step + hop  # where the count steps up again, unless frames come in chunks
+    if frames(math.floor(following) - 1) == frames(first_step) < frames(math.ceil(following) + 1):
+        return hop.limit_denominator(8)
+    following = _next_step(frames, first_step, long, rough_hop)
+    if abs(following - first_step - hop * (frames(following) - frames(first_step))) <= 1:
+        return hop.limit_denominator(8)
+    # The input is padded to chunks that are no whole frames, so the count is good only to a frame.
+    near = range(math.ceil(hop - hop / frames_between), math.floor(hop + hop / frames_between) + 1)
+    return Fraction(max(near, key=lambda each: math.gcd(each, ROUND))) if near else None
 
 
 def _next_step(frames: FrameCount, start: int, stop: int, rough_hop: Fraction) -> int:
