@@ -208,3 +208,12 @@ def test_bad_settings_are_named(options, message):
 def test_an_unwrapped_function_is_named():
     with pytest.raises(EarspanError, match=r"earspan\.wrap"):
         earspan.measure_windows(plain, "speech")
+
+
+def test_a_model_may_set_cudnns_flags():
+    def respond(samples):
+        with torch.backends.cudnn.flags(enabled=False):
+            return plain(samples)
+
+    assert median_window(measure(respond)) == TRUE
+    assert torch.backends.cudnn.allow_tf32

@@ -84,10 +84,16 @@ def running(model: Model, device: torch.device) -> Iterator[None]:
 def _true_float32() -> Iterator[None]:
     """cuDNN rounds float32 to 10 bits by default, and a program may ask that of other products."""
     backends: Any = torch.backends
-    parts = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul]
+    cudnn = [backends.cudnn.conv, backends.cudnn.rnn]
+    parts = [*cudnn, backends.cuda.matmul, backends.mkldnn.matmul]
+    rounding = [part for part in parts if part.fp32_precision not in ("none", "ieee")]
     with ExitStack() as restore:
         for part in parts:
-            if part.fp32_precision not in ("none", "ieee"):
-                restore.callback(setattr, part, "fp32_precision", part.fp32_precision)
-                part.fp32_precision = "ieee"
+            restore.callback(setattr, part, "fp32_precision", part.fp32_precision)
+        if any(part in rounding for part in cudnn):
+            # A model that calls cudnn.flags fails unless this older switch agrees with the others.
+            restore.callback(setattr, backends.cudnn, "allow_tf32", True)
+            backends.cudnn.allow_tf32 = False
+        for part in rounding:
+            part.fp32_precision = "ieee"
         yield
