@@ -1,5 +1,6 @@
 """Any Hugging Face model that hears audio, by one route."""
 
+import importlib
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 from torch import nn
-from transformers.models.auto import modeling_auto
+from transformers.models.auto import modeling_auto, tokenization_auto
 
 from earspan.errors import EarspanError
 from earspan.models import huggingface_families as families
@@ -147,6 +148,9 @@ def _taps(listener: nn.Module, encoder: nn.Module, extractor: Any) -> dict[str, 
 
 def _tokenizer(files: Files, config: Any) -> Any:
     with explained(files.source):
+        # transformers lists no tokenizer for a type whose own needs this package.
+        if tokenization_auto.TOKENIZER_MAPPING_NAMES.get(config.model_type, "") is None:
+            importlib.import_module("sentencepiece")
         found = _own_or_base(files, transformers.AutoTokenizer)
     # transformers makes one up if the files are missing.
     if len(found) < config.get_text_config().vocab_size / 2:

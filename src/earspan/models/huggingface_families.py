@@ -13,6 +13,7 @@ REFUSED = {
     "qwen3_omni_moe": UNEVEN,
     "clap": "it folds time into a square image",
     "musicgen_melody": "it hears a melody's chroma, with no audio encoder",
+    "nemo_speechlm": "its encoder takes only features that its processor has padded",
     "univnet": "it makes sound from a spectrogram and noise",
 }
 

@@ -18,7 +18,7 @@ from earspan.models.huggingface_text import hushed
 
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 ADAPTER, ADAPTER_WEIGHTS = "adapter_config.json", ("adapter_model.safetensors", "adapter_model.bin")
-MISSING_PACKAGE = re.compile(r"requires (?:the )?(\S+) library|need to have (\w+)|named '(\w+)")
+MISSING_PACKAGE = re.compile(r"requires (?:the )?(\S+) library|need to have (\w+)")
 PIP_NAMES = {"pil": "pillow", "pytorch": "torch"}
 
 
@@ -35,7 +35,7 @@ class Files:
         asked = cls(source, revision)
         found = asked.path("config.json") or asked.path(ADAPTER)
         if found is None:
-            raise OSError(f"It has no config.json at the revision {revision or 'main'}.")
+            raise EarspanError(f"{source} has no config.json at the revision {revision or 'main'}.")
         return cls(source, found.parent.name)
 
     def path(self, name: str) -> Path | None:
@@ -145,15 +145,21 @@ def explained(source: str) -> Iterator[None]:
     except EarspanError:
         raise
     except Exception as error:
-        said = " ".join(str(error).split())
-        if missing := MISSING_PACKAGE.search(said):
-            package = next(filter(None, missing.groups())).lower()
+        if package := _missing_package(error):
             raise EarspanError(
                 f"{source} needs {package}. Install it with: "
                 f"pip install {PIP_NAMES.get(package, package)}"
             ) from error
+        first_line = str(error).strip().partition("\n")[0]
         raise EarspanError(
             f"Cannot load the model '{source}'. Give a Hugging Face id such as "
             "openai/whisper-tiny, a folder with a model and its feature extractor, or "
-            f"file.py:name. transformers says: {said[:400]}"
+            f"file.py:name. transformers says: {first_line}"
         ) from error
+
+
+def _missing_package(error: Exception) -> str | None:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return error.name.partition(".")[0]
+    named = MISSING_PACKAGE.search(" ".join(str(error).split()))
+    return next(filter(None, named.groups())).lower() if named else None
