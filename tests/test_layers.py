@@ -102,13 +102,18 @@ def test_a_layer_that_cannot_be_recorded_says_why(layer, message):
 )
 def test_any_hop_is_found_exactly_even_in_chunks(framing, padding):
     hop, chunk = framing
-    found = hop_from_lengths(lambda n: (n + padding) // (hop * chunk) * chunk, 115_200, 230_400)
+    found = hop_from_lengths(
+        lambda n: (n + padding) // (hop * chunk) * chunk, 115_200, 230_400, 16_000
+    )
     assert found == hop
 
 
-@pytest.mark.parametrize(("hop", "chunk"), [(320, 512), (160, 1000), (441, 1024), (960, 2048)])
-def test_padding_to_chunks_that_are_no_whole_frames_leaves_the_hop(hop, chunk):
-    assert hop_from_lengths(lambda n: -(-n // chunk) * chunk // hop, 115_200, 230_400) == hop
+@pytest.mark.parametrize(
+    ("hop", "chunk", "rate"),
+    [(320, 512, 16_000), (160, 1000, 16_000), (441, 1024, 44_100), (960, 2048, 24_000)],
+)
+def test_padding_to_chunks_that_are_no_whole_frames_leaves_the_hop(hop, chunk, rate):
+    assert hop_from_lengths(lambda n: -(-n // chunk) * chunk // hop, 115_200, 230_400, rate) == hop
 
 
 @pytest.mark.parametrize("chunk", [320, 500, 1000, 4000])

@@ -12,7 +12,6 @@ FrameCount = Callable[[int], int]
 """From an input's length in samples to the frames that a layer gives for it."""
 
 PADDING_FRAMES = 3  # the most frames that padding adds or costs
-ROUND = 2**12 * 3**2 * 5**2 * 7**2  # usual hops have only its factors
 SHIFT_FRAMES = 2  # how well a response can be placed
 UNUSUAL_HOPS = 5  # the most that are tried
 
@@ -24,7 +23,9 @@ class Shift(NamedTuple):
     frames: int
 
 
-def hop_from_lengths(frames: FrameCount, short: int, long: int) -> Fraction | None:
+def hop_from_lengths(
+    frames: FrameCount, short: int, long: int, sample_rate: int
+) -> Fraction | None:
     """The exact hop, from frame counts at lengths up to `long`. None if they fit no one hop."""
     rough_hop = Fraction(long - short, frames(long) - frames(short))
     between = long * 2 // 3
@@ -55,7 +56,8 @@ def hop_from_lengths(frames: FrameCount, short: int, long: int) -> Fraction | No
         return hop.limit_denominator(8)
     # The input is padded to chunks that are no whole frames, so the count is good only to a frame.
     near = range(math.ceil(hop - hop / frames_between), math.floor(hop + hop / frames_between) + 1)
-    return Fraction(max(near, key=lambda each: math.gcd(each, ROUND))) if near else None
+    roundest = max(near, key=lambda each: math.gcd(each, 1024 * sample_rate), default=None)
+    return Fraction(roundest) if roundest else None
 
 
 def _next_step(frames: FrameCount, start: int, stop: int, rough_hop: Fraction) -> int:

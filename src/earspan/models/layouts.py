@@ -90,7 +90,9 @@ class Layouts:
         def frames(length: int) -> int:
             return self._shapes(1, length).outputs[name].shape[axes[0]]
 
-        return TimeAxis(axes[0], PLAIN, hop_from_lengths(frames, self.short, self.long))
+        return TimeAxis(
+            axes[0], PLAIN, hop_from_lengths(frames, self.short, self.long, self._model.sample_rate)
+        )
 
     def _has_fixed_frames(self, name: str) -> bool:
         """Whether a layer looks padded or cut to one length, and not pooled over time."""
