@@ -32,7 +32,7 @@ WRITERS = (
 )
 SPEAKERS, BASES = ("FOR_TEXT_TO_WAVEFORM_",), ("",)
 OWN_DECODING = ("whisper", "speech_to_text")  # the types that need no processor to write text
-OUTPUTS = ("log_probs", "logits", "codes")
+FEATURES, OUTPUTS = "input_features", ("log_probs", "logits", "codes")
 
 
 def load_huggingface(source: str, revision: str | None, *, untrained: bool) -> Model:
@@ -59,7 +59,7 @@ def load_huggingface(source: str, revision: str | None, *, untrained: bool) -> M
         sample_rate=extractor.sampling_rate,
         block=families.block_seconds(encoder, extractor),
         module=listener.module,
-        taps=_taps(listener.module, encoder, extractor),
+        taps={FEATURES: Tap(listener.extracted)} | _taps(listener.module, encoder, extractor),
         revision=files.commit or "",
         movable=True,
     )

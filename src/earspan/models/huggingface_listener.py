@@ -4,7 +4,7 @@ import inspect
 import re
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from earspan.models import huggingface_families as families
 from earspan.models.huggingface_encoders import is_codec
@@ -18,6 +18,8 @@ class Listener:
 
     def __init__(self, module: Any, features: Features) -> None:
         self.module, self.features = module, features
+        self.extracted = nn.Identity()
+        """The features pass through this, so that they can be recorded as a layer."""
         self.is_ctc = type(module).__name__.endswith("ForCTC")
         self._method = module.encode if is_codec(module) else module
         called = module.encode if is_codec(module) else module.forward
@@ -36,6 +38,7 @@ class Listener:
     def output(self, samples: Tensor) -> Any:
         """As transformers gives it."""
         extracted = self.features.named(samples, masked=bool(self._masks))
+        self.extracted(next(iter(extracted.values())))
         if "feature_lens" in self._parameters:
             return self._method(**families.packed(extracted))
         mask = next((value for name, value in extracted.items() if name.endswith("mask")), None)
