@@ -51,8 +51,8 @@ def hop_from_lengths(
     following = first_step + hop  # where the count steps up again, unless frames come in chunks
     if frames(math.floor(following) - 1) == frames(first_step) < frames(math.ceil(following) + 1):
         return hop.limit_denominator(8)
-    following = _next_step(frames, first_step, long, rough_hop)
-    if abs(following - first_step - hop * (frames(following) - frames(first_step))) <= 1:
+    next_step = _next_step(frames, first_step, long, rough_hop)
+    if abs(next_step - first_step - hop * (frames(next_step) - frames(first_step))) <= 1:
         return hop.limit_denominator(8)
     # The input is padded to chunks that are no whole frames, so the count is good only to a frame.
     near = range(math.ceil(hop - hop / frames_between), math.floor(hop + hop / frames_between) + 1)

@@ -50,7 +50,7 @@ class Layouts:
     def output(self, name: str) -> Tensor:
         """For one short input, as a tensor with a shape and a type but no values."""
         if any(name not in each.outputs for each in (self.single, self._pair, self._longer)):
-            raise UnusableError("it does not run, or gives no tensor")
+            raise UnusableError("it does not run, or gives no tensor of one shape")
         calls = self.single.calls[name]
         if calls > 1:
             raise UnusableError(f"it runs {calls} times in one pass. Name the module around it")

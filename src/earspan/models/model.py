@@ -93,7 +93,8 @@ class Model:
                     by_chunk[name].append(tensor.clone())
                     if len(by_chunk[name]) < math.ceil(samples.shape[1] / self.chunk):
                         return
-                    tensor = torch.stack(by_chunk.pop(name))
+                    tensor = _stacked(by_chunk.pop(name))
+            if tensor is not None:
                 with self.stopwatch.running(-1):
                     sink(name, tensor)
             waiting.discard(name)
@@ -217,6 +218,11 @@ def random_state_kept() -> Iterator[None]:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         yield
+
+
+def _stacked(steps: list[Tensor]) -> Tensor | None:
+    """None for a layer whose shape grows with its state."""
+    return torch.stack(steps) if len({step.shape for step in steps}) == 1 else None
 
 
 def first_tensor(output: Any) -> Tensor | None:
