@@ -10,6 +10,8 @@ from earspan.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from earspan.analyses.attention.explain import explain_attention as explain_attention
+    from earspan.analyses.audit.measure import assert_streams as assert_streams
+    from earspan.analyses.audit.measure import audit_streaming as audit_streaming
     from earspan.analyses.comparison.compare import compare as compare
     from earspan.analyses.durations.measure import measure_durations as measure_durations
     from earspan.analyses.neural.fit import fit_recordings as fit_recordings
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 # Importing torch takes seconds, so each name is imported when it is first used.
 _PARTS = [
     *(analysis.function for analysis in ANALYSES.values()),
+    "analyses.audit.measure:assert_streams",
     "analyses.neural.fit:fit_windows",
     "analyses.neural.stimuli:write_stimuli",
     "analyses.windows.result:WindowsResult",

@@ -45,6 +45,13 @@ ANALYSES = {
         figures="report.figures.streaming",
         command="context",
     ),
+    "audit": Analysis(
+        function="analyses.audit.measure:audit_streaming",
+        options="analyses.audit.options:AuditOptions",
+        result="analyses.audit.result:Audit",
+        figures="report.figures.audit",
+        command="audit",
+    ),
     "scores": Analysis(
         function="analyses.scores.evaluate:evaluate",
         options="analyses.scores.options:ScoringOptions",

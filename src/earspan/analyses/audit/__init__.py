@@ -1,0 +1,1 @@
+"""Exact bounds on the past and the future that a model hears."""
