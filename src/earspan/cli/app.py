@@ -11,7 +11,17 @@ from typing import Annotated, Any
 import typer
 
 import earspan
-from earspan.cli import analyses, corpora, loading, models, neural, recognisers, results, windows
+from earspan.cli import (
+    analyses,
+    audit,
+    corpora,
+    loading,
+    models,
+    neural,
+    recognisers,
+    results,
+    windows,
+)
 from earspan.cli.signatures import Command, with_options
 from earspan.inputs.corpus.word_selection import WordSelection
 from earspan.registry import ANALYSES, load
@@ -20,6 +30,7 @@ from earspan.registry import ANALYSES, load
 OWN_COMMANDS: dict[str, Command] = {
     "windows": windows.windows,
     "attention": analyses.attention,
+    "audit": audit.audit,
     "scores": recognisers.evaluate,
     "comparison": results.compare,
 }
