@@ -44,7 +44,7 @@ def figures(rows):
 if __name__ == "__main__":
     pairs = int(sys.argv[1]) if sys.argv[1:] else 210
     precision = float(sys.argv[2]) if sys.argv[2:] else 0.1
-    first = 15_000  # cases below this were seen while the estimator was being built
+    first = 16_008  # cases below this were seen while the estimator was being built
     jobs = [(s, first + n, precision) for s in SCENARIOS for n in range(-(-pairs // SIZES[s][2]))]
     with get_context("spawn").Pool() as pool:
         table = pd.concat(pool.starmap(one_trial, jobs, chunksize=1))

@@ -59,6 +59,7 @@ SEEN = {
     "bell and shoulder": lambda t: (
         np.exp(-50 * (t - 0.3) ** 2) + 0.45 * np.exp(-20 * (t - 0.65) ** 2)
     ),
+    "late echo": lambda t: np.exp(-5 * t) + 0.35 * np.exp(-60 * (t - 0.6) ** 2),
 }
 UNSEEN = {
     "blackman": lambda t: 0.42 - 0.5 * np.cos(2 * np.pi * t) + 0.08 * np.cos(4 * np.pi * t),
@@ -66,7 +67,7 @@ UNSEEN = {
     "inverse root": lambda t: 1 / np.sqrt(1 + 12 * t),
     "three steps": lambda t: 1 - 0.25 * np.floor(3 * t),
     "notch": lambda t: np.sin(np.pi * t) ** 0.5 * (1 - 0.6 * np.exp(-80 * (t - 0.4) ** 2)),
-    "late echo": lambda t: np.exp(-5 * t) + 0.35 * np.exp(-60 * (t - 0.6) ** 2),
+    "two decays": lambda t: np.exp(-9 * t) + 0.3 * (1 - t),
 }
 FAMILIES = SEEN | UNSEEN
 SCENARIOS = ["independent", "three sources", "huge frames", "stretched"]

@@ -9,6 +9,9 @@ from earspan.stats.crossings import Array
 # top, and the second from half of a Gaussian unit's events on.
 PEAK_ERRORS, GAUSSIAN_SHARES = (0.005, 0.002), (0, 0.5)
 GAIN_ERROR = 0.5  # and this share of any gain, which shows a top that is hard to read
+# A rare event agrees between contexts only at the very top, which can then be sharper than the lags
+# that are read together. That lengthens any window by about this many seconds.
+TOP_ERRORS, RARE_SHARES = (0.002, 0), (0.1, 0.25)
 # A curve may have a corner between two durations. Midway, a window's relative error is this times
 # the square of the gap between their logarithms.
 GAP_ERROR = 0.16
@@ -34,6 +37,11 @@ def lobe_error(durations: Array, window: Array, *, shape: Array) -> Array:
     """More of it, for a curve whose `shape` below the crossing steepens."""
     gap, midway = _gaps(durations, window)
     return LOBE_ERROR * np.interp(shape, STEEP_SHAPES, [0, 1]) * gap * midway
+
+
+def top_error(window: Array, *, gaussian_share: Array) -> Array:
+    """More of it, for a unit whose variance lies in rare events."""
+    return np.interp(gaussian_share, RARE_SHARES, TOP_ERRORS) / window
 
 
 def _gaps(durations: Array, window: Array) -> tuple[Array, Array]:

@@ -24,8 +24,10 @@ DRAWS = 501
 REACH_ERROR = 0.07  # in frames: the deviation, over many shapes, that reading between them leaves
 # A bend or noise alone makes one side of a layer's curve up to this much flatter than its units'.
 USUAL_FLATTENING, MOST_FLATTENING = 1.25, 4.0
-# Each allowance suits one unit at its worst. Together they make a median's interval too wide.
-NARROWING = 0.85
+# Each allowance suits one unit at its worst, so together they make a median's interval too wide.
+# But a curve that turns this many times flatter just past its crossing has a knee that they miss.
+INTERVAL_SCALES, KNEES = (0.85, 1.5), (2, 4)
+NEAR_THRESHOLD = 0.1  # farther above it, a curve flattens only because it nears 1
 Units = slice | NDArray[np.intp]
 
 
@@ -39,8 +41,9 @@ class Median:
     method_error: float = 0.0
     """A standard deviation for what the method leaves, which no draw shows."""
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    narrowing: float = 1.0
-    """Of its interval."""
+    interval_scale: float = 1.0
+    shared_error: float = 0.0
+    """A deviation like `method_error`, but one that cancels from a difference."""
 
     @property
     def sampling_half_width(self) -> float:
@@ -50,8 +53,14 @@ class Median:
     def times(self, factor: float) -> "Median":
         """In other units."""
         low, high = self.bounds
-        scaled = factor * self.value, factor * self.draws, self.freedom, factor * self.method_error
-        return Median(*scaled, (factor * low, factor * high), self.narrowing)
+        return replace(
+            self,
+            value=factor * self.value,
+            draws=factor * self.draws,
+            method_error=factor * self.method_error,
+            bounds=(factor * low, factor * high),
+            shared_error=factor * self.shared_error,
+        )
 
     def within(self, bounds: tuple[float, float]) -> "Median":
         """With all that lies beyond these narrower bounds out of range."""
@@ -71,7 +80,8 @@ class Median:
             spread = self.draws - np.median(self.draws)
             one_sided = np.stack([spread.clip(max=0), spread.clip(min=0)])
             sampling = t * np.sqrt(2 * np.mean(one_sided**2, axis=1))
-        sides = self.narrowing * np.hypot(sampling, 1.96 * self.method_error)
+        sides = self.interval_scale * np.hypot(sampling, 1.96 * self.method_error)
+        sides = np.hypot(sides, 1.96 * self.shared_error)
         ends = nearest + [-1, 1] * sides
         low, high = censored(ends, self.bounds).tolist()
         return Estimate(self.value, min(low, self.value), max(high, self.value))
@@ -130,7 +140,9 @@ def window_median(windows: Windows, units: Units) -> Median:
         middle = np.median(draws)
         draws = (middle + (draws - middle) * np.where(draws < middle, below, above)).clip(*bounds)
         method_error *= max(below, above)
-    return Median(value, draws, _freedom([windows], units), method_error, bounds, NARROWING)
+    scale = _interval_scale(windows, units)
+    shared = float(np.nan_to_num(median((windows.top_error * windows.window)[units])))
+    return Median(value, draws, _freedom([windows], units), method_error, bounds, scale, shared)
 
 
 def adaptation_median(windows: Windows, natural: Windows, units: Units, stretch: float) -> Median:
@@ -144,9 +156,8 @@ def adaptation_median(windows: Windows, natural: Windows, units: Units, stretch:
     # Errors of method cancel between windows that are equal, and less as they move apart.
     value = median(index)
     method_error = 2 * _method_error(windows, units) * abs(value)
-    return Median(
-        value, draws, _freedom([windows, natural], units), method_error, narrowing=NARROWING
-    )
+    freedom, scale = _freedom([windows, natural], units), _interval_scale(natural, units)
+    return Median(value, draws, freedom, method_error, interval_scale=scale)
 
 
 def reach_median(
@@ -201,14 +212,29 @@ def _flattening(windows: Windows, units: Units, error: float) -> tuple[float, fl
 
     A unit's own interval is wide, so its slope can miss a step that decides the median's.
     """
-    known = ~np.isnan(windows.ranked[units])
-    curve = np.median(windows.height[:, units][:, known], axis=1)
+    curve, known = _layer_curve(windows, units), ~np.isnan(windows.ranked[units])
     side = 1.96 * error
     levels = side * np.nanmedian(windows.slope[units][known]) * np.array([-1, 0, 1])
     ends = crossing(windows.durations, np.tile(curve[:, None], 3), levels)
     sides = np.diff(np.log(ends.clip(*_bounds(windows))))
     below, above = (sides / side / USUAL_FLATTENING).clip(1, MOST_FLATTENING).tolist()
     return below, above
+
+
+def _interval_scale(windows: Windows, units: Units) -> float:
+    """From how much flatter the layer's curve is in the gap after the one in which it crosses."""
+    curve = _layer_curve(windows, units)
+    slopes = np.diff(curve) / np.diff(np.log(windows.durations))
+    upper = int(np.argmax(curve >= 0))
+    if not 0 < upper < len(slopes) or curve[upper + 1] > NEAR_THRESHOLD:
+        return INTERVAL_SCALES[0]
+    return float(np.interp(slopes[upper - 1] / max(slopes[upper], 1e-9), KNEES, INTERVAL_SCALES))
+
+
+def _layer_curve(windows: Windows, units: Units) -> Array:
+    """[duration]: the median height over the threshold, of the units that count in the median."""
+    known = windows.height[:, units][:, ~np.isnan(windows.ranked[units])]
+    return np.median(known, axis=1) if known.size else np.full(len(known), np.nan)
 
 
 def _medians(draws: Array) -> Array:

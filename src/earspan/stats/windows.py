@@ -69,6 +69,8 @@ class Windows:
     """The deviation of the relative error that more segments would leave as it is."""
     lobe_error: Array
     """More of it where the curve steepens. One unit's is mostly noise, but their median is not."""
+    top_error: Array
+    """More of it for rare events. It has one sign in every run, so no difference holds it."""
     pooling_shift: Array
     """The logarithm of the window over the one that the unpooled peaks give."""
     upper: NDArray[np.intp]
@@ -139,8 +141,11 @@ def estimate_windows(
     )
     shape = shape_below(durations, raw, threshold, origin=origin or 0)
     lobe_error = allowances.lobe_error(durations, window, shape=shape)
+    top_error = allowances.top_error(window, gaussian_share=share)
     # Noise alone makes one unit's curve steepen, so that counts only where it exceeds the noise.
-    allowance = 1.96 * np.sqrt(method_error**2 + (lobe_error**2 - error**2).clip(min=0))
+    allowance = 1.96 * np.sqrt(
+        method_error**2 + top_error**2 + (lobe_error**2 - error**2).clip(min=0)
+    )
     beyond, end_slope = _extrapolated(durations, curves, upper, threshold)
     outside = (status == "below_range") | (status == "above_range")
     return Windows(
@@ -157,6 +162,7 @@ def estimate_windows(
         freedom=freedom,
         method_error=method_error,
         lobe_error=lobe_error,
+        top_error=top_error,
         pooling_shift=pooling_shift,
         upper=upper,
         leverage=leverage,

@@ -102,7 +102,9 @@ def needs(
             demand = _demands(windows, units)[:, pending].mean(1)
             # A unit that still lacks events counts as unresolved.
             widths = np.where(status == "sparse", np.inf, windows.half_width[units])[pending]
-            fixed = 1.96 * np.nan_to_num(median(windows.method_error[units]))
+            fixed = 1.96 * np.nan_to_num(
+                median(np.hypot(windows.method_error, windows.top_error)[units])
+            )
             wanted = _from_segments(UNIT * precision, fixed)
             yield Need(name, _from_segments(float(np.median(widths)), fixed) / wanted, demand)
 
