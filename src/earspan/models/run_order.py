@@ -1,6 +1,7 @@
 """The order in which a model computes the outputs that it returns, which a dict need not keep."""
 
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,27 +14,41 @@ from earspan.models.model import Model
 COPIES = (Tensor.clone, torch.clone, Tensor.contiguous, Tensor.to, Tensor.cpu, Tensor.float)
 
 
-class Ancestry(TorchFunctionMode):
-    """Notes which operations each tensor descends from, as the bits of a number."""
+class Made(NamedTuple):
+    """When a tensor was computed, as counts of operations."""
+
+    mixed: int = 0
+    """By the last that combined values. Later ones, such as a final tanh, only break ties."""
+    changed: int = 0
+
+
+class Clock(TorchFunctionMode):
+    """Notes when each tensor was made. A view or a copy is as old as what it shows."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.of: Any = WeakIdKeyDictionary()
-        self._operations = 0
+        self._made: Any = WeakIdKeyDictionary()
+        self._now = 0
+        self._left_torch = Made()
+
+    def made(self, tensor: Tensor) -> Made:
+        """One that torch did not make comes from what was last given to NumPy."""
+        return self._made.get(tensor, self._left_torch)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         output = func(*args, **kwargs or {})
-        inputs, ancestors = _tensors((args, kwargs)), 0
-        for tensor in inputs:
-            ancestors |= self.of.get(tensor, 0)
+        inputs = _tensors((args, kwargs))
+        self._now += 1
+        if func in (Tensor.numpy, Tensor.__array__):
+            self._left_torch = Made(self._now, self._now)
+        latest = max(map(self.made, inputs), default=Made())
         for tensor in _tensors(output):
-            in_place = func.__name__.endswith("_") and not func.__name__.endswith("__")
-            shares_memory = _memory(tensor) in map(_memory, inputs)
-            rearranged = func in COPIES or (shares_memory and not in_place)
-            if ancestors and not rearranged:
-                self._operations += 1
-                ancestors |= 1 << self._operations
-            self.of[tensor] = ancestors
+            if _is_pointwise(func.__name__):
+                self._made[tensor] = Made(latest.mixed, self._now)
+            elif func in COPIES or _memory(tensor) in map(_memory, inputs):
+                self._made[tensor] = latest
+            else:
+                self._made[tensor] = Made(self._now, self._now)
         return output
 
 
@@ -41,28 +56,27 @@ def in_run_order(model: Model, samples: Tensor, names: list[str], returned: list
     """`names`, which are in the order of firing, with each `returned` one moved to its place."""
     if len(returned) < 2:
         return names
-    ancestors: dict[str, int] = {}
-    with Ancestry() as ancestry:
-        ancestry.of[samples] = 1
+    made: dict[str, Made] = {}
+    with Clock() as clock:
 
         def note(name: str, output: Tensor) -> None:
-            ancestors[name] = ancestry.of.get(output, 0) & ~1
+            made[name] = clock.made(output)
 
         for name, output in model.run(samples, model.taps, note).items():
             note(name, output)
 
-    def runs_after(one: int, other: int) -> bool:
-        # On a shared path the deeper is the later, even if the other was reshaped or pooled last.
-        if one & other and one.bit_count() != other.bit_count():
-            return one.bit_count() > other.bit_count()
-        return bool(other) and one.bit_length() > other.bit_length()
-
     ordered = [name for name in names if name not in returned]
     for name in returned:
-        later = (runs_after(ancestors.get(each, 0), ancestors[name]) for each in ordered)
-        place = next((index for index, after in enumerate(later) if after), len(ordered))
-        ordered.insert(place, name)
+        later = (index for index, each in enumerate(ordered) if made[each] > made[name])
+        ordered.insert(next(later, len(ordered)), name)
     return ordered
+
+
+@cache
+def _is_pointwise(name: str) -> bool:
+    operator = getattr(torch.ops.aten, name.strip("_"), None) if name != "clone" else None
+    overloads: list[str] = getattr(operator, "overloads", list)()
+    return any(torch.Tag.pointwise in getattr(operator, each).tags for each in overloads)
 
 
 def _memory(tensor: Tensor) -> int:
