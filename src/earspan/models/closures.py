@@ -1,7 +1,8 @@
 """The torch modules that a function runs, wherever it keeps them."""
 
 import inspect
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
@@ -10,8 +11,12 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 
 from earspan.models.model import Model, random_state_kept
 
+TRIAL_SECONDS = (2.4, 7.2, 14.4)  # some models take only long inputs, or only whole frames
 
-def modules_run_by(model: Model, known: nn.Module | None) -> tuple[list[nn.Module], bool]:
+
+def modules_run_by(
+    model: Model, function: Callable[..., Any], known: nn.Module | None
+) -> tuple[list[nn.Module], bool]:
     """The outermost modules that run on a little noise, and whether that pass came to its end.
 
     Each is in evaluation mode before it runs, so that no running statistics change.
@@ -41,12 +46,22 @@ def modules_run_by(model: Model, known: nn.Module | None) -> tuple[list[nn.Modul
 
     with ExitStack() as restore, random_state_kept(), torch.no_grad():
         restore.enter_context(register_module_forward_pre_hook(before_call))
-        if known is not None:
-            add(known)
-        # Some models take only long inputs, and some only whole frames, of which this is many.
-        noise = 0.05 * torch.randn(1, round((model.block or 2.4) * model.sample_rate))
-        try:
-            model.forward(noise)
-        except Exception:  # an analysis will meet any real fault, and explain it
-            return found, False
-    return found, True
+        for module in [known, *_named_in(function)]:
+            if isinstance(module, nn.Module):
+                add(module)
+        for seconds in [model.block] if model.block else TRIAL_SECONDS:
+            with suppress(Exception):  # an analysis will meet any real fault, and explain it
+                model.forward(0.05 * torch.randn(1, round(seconds * model.sample_rate)))
+                return found, True
+    return found, False
+
+
+def _named_in(function: Callable[..., Any]) -> list[Any]:
+    """The scripted modules that a function names, whose methods fire no hook and leave no frame."""
+    if not inspect.isfunction(function):
+        return []
+    with suppress(ValueError):  # one of its names has no value yet
+        names = inspect.getclosurevars(function)
+        values = [*names.nonlocals.values(), *names.globals.values()]
+        return [each for each in values if isinstance(each, torch.jit.ScriptModule)]
+    return []

@@ -2,6 +2,7 @@
 
 import math
 import random
+import threading
 import time
 import zlib
 from collections import defaultdict
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from earspan.errors import EarspanError
@@ -146,7 +148,16 @@ class Model:
     @contextmanager
     def evaluating(self, device: torch.device) -> Iterator[None]:
         """Evaluation mode on `device`. The module and the random state are put back afterwards."""
+        thread = threading.current_thread()
+
+        def evaluate(part: nn.Module, inputs: Any) -> None:
+            if part.training and threading.current_thread() is thread:
+                restore.callback(setattr, part, "training", True)
+                part.training = False
+
         with ExitStack() as restore, random_state_kept(), torch.no_grad():
+            # A module may call another that it has not registered.
+            restore.enter_context(register_module_forward_pre_hook(evaluate))
             if self.module is not None:
                 for part in self.module.modules():
                     restore.callback(setattr, part, "training", part.training)

@@ -1,6 +1,6 @@
 """`wrap`: a model of any function or module."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from earspan.errors import EarspanError, check_number
 from earspan.models.closures import modules_run_by
 from earspan.models.front_end import find_front_end
 from earspan.models.huggingface_encoders import find_encoder, from_transformers
-from earspan.models.model import Model, Tap, first_tensor, submodule_taps
+from earspan.models.model import Model, Tap, submodule_taps
+from earspan.models.stepping import Stepper
 
 
 def wrap(
@@ -53,9 +53,12 @@ def wrap(
         raise EarspanError("reset must be a function, such as net.reset_states without its ().")
 
     chunk_samples = None if chunk is None else _chunk_samples(chunk, sample_rate)
+    forward = partial(_after_reset, function, reset) if reset else function
+    if chunk_samples:
+        forward = Stepper(function, chunk_samples, reset or (lambda: None))
     model = Model(
         name=name or str(getattr(function, "__name__", type(function).__name__)),
-        forward=partial(_whole_input, function, chunk_samples, reset),
+        forward=forward,
         sample_rate=int(sample_rate),
         block=block,
         chunk=chunk_samples,
@@ -65,7 +68,7 @@ def wrap(
     if isinstance(owner, nn.Module) and module in (None, owner):
         model = replace(model, module=owner, taps=submodule_taps(owner))
     else:
-        model = _with_its_modules(model, module)
+        model = _with_its_modules(model, function, module)
     return replace(model, offset=_measured_offset(model) if offset is None else float(offset))
 
 
@@ -80,37 +83,14 @@ def _chunk_samples(chunk: float, sample_rate: int) -> int:
     return samples
 
 
-def _whole_input(
-    function: Callable[[Tensor], Any],
-    chunk: int | None,
-    reset: Callable[[], object] | None,
-    samples: Tensor,
-) -> Any:
-    if reset:
-        reset()
-    if chunk is None:
-        return function(samples)
-    chunks = functional.pad(samples, (0, -samples.shape[1] % chunk)).split(chunk, dim=1)
-    steps = [_as_frames(function(each.contiguous()), chunk) for each in chunks]
-    if isinstance(steps[0], Mapping):
-        return {name: torch.cat([step[name] for step in steps], 1) for name in steps[0]}
-    return None if steps[0] is None else torch.cat(steps, 1)
+def _after_reset(function: Callable[[Tensor], Any], reset: Callable[[], object], x: Tensor) -> Any:
+    reset()
+    return function(x)
 
 
-def _as_frames(output: Any, chunk: int) -> Any:
-    """One step's output as [batch, frames, ...]. It is copied, since state may share its memory."""
-    if isinstance(output, Mapping):
-        frames = {name: _as_frames(value, chunk) for name, value in output.items()}
-        return {name: value for name, value in frames.items() if value is not None}
-    if (tensor := first_tensor(output)) is None:
-        return None
-    has_frames = tensor.ndim > 2 or tensor.shape[1:] == (chunk,)  # the latter is a waveform
-    return (tensor if has_frames else tensor[:, None]).clone()
-
-
-def _with_its_modules(model: Model, main: nn.Module | None) -> Model:
+def _with_its_modules(model: Model, function: Callable[..., Any], main: nn.Module | None) -> Model:
     """The main module's layers keep their names. Those of any other start with its class."""
-    modules, ran_on_processor = modules_run_by(model, main)
+    modules, ran_on_processor = modules_run_by(model, function, main)
     if not modules:
         return model
     main = main or max(modules, key=lambda each: sum(p.numel() for p in each.parameters()))

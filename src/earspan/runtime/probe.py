@@ -70,8 +70,8 @@ def probe(
 def random_model_error(name: str) -> EarspanError:
     return EarspanError(
         f"{name} is random from call to call: the same audio gave two responses, and the "
-        "difference would pass for a finding. Turn off dropout, noise and carried state. For a "
-        "module inside a function call .eval(), or wrap the module itself."
+        "difference would pass for a finding. Turn off dropout and noise. If it keeps state, give "
+        "earspan.wrap a function that clears it, as reset=."
     )
 
 
