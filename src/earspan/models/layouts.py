@@ -1,12 +1,14 @@
 """How each layer lays out batch and time, from its shapes for a few inputs of noise."""
 
 from contextlib import suppress
+from fractions import Fraction
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from earspan.errors import EarspanError, UnusableError
-from earspan.models.frames import hop_from_lengths
+from earspan.models.frames import FrameCount, hop_from_lengths
 from earspan.models.model import Model
 from earspan.models.observing import Observed, observe
 from earspan.models.run_order import in_run_order
@@ -16,6 +18,7 @@ from earspan.models.tokens import PLAIN
 # Half of any multiple of this is a whole number of all the usual frames, 10 to 160 ms.
 STEP_SECONDS = 4.8
 LONGEST_SECONDS = 14.4
+ODD_SECONDS = 0.07  # no whole number of the usual patches
 USUAL_BLOCKS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30)  # seconds
 
 
@@ -36,7 +39,6 @@ class Layouts:
 
         self.single = self._shapes_or_advice(self.short)
         """The pass of one short input."""
-        self._moved = TimeAxes(model, self._noise) if model.block else None
         self._longer = self._shapes_or_advice(self.long)
         self._pair = self.single  # for a model that fails on a batch, and so is never given one
         with suppress(EarspanError):
@@ -71,7 +73,7 @@ class Layouts:
 
     def time_axis(self, name: str) -> TimeAxis:
         self.output(name)
-        found = self._moved.of(name) if self._moved else self._growing_axis(name)
+        found = self._moved.of(name) if self._model.block else self._growing_axis(name)
         if found is None:
             reason = "no single axis of its output follows time"
             if not self._model.block and self._has_fixed_frames(name):
@@ -90,9 +92,24 @@ class Layouts:
         def frames(length: int) -> int:
             return self._shapes(1, length).outputs[name].shape[axes[0]]
 
-        return TimeAxis(
-            axes[0], PLAIN, hop_from_lengths(frames, self.short, self.long, self._model.sample_rate)
-        )
+        hop = hop_from_lengths(frames, self.short, self.long, self._model.sample_rate)
+        # Tokens that come several at once may be a spectrogram's patches, and not frames.
+        if hop and self.single.outputs[name].ndim == 3 and self._come_in_groups(frames, hop):
+            axis, fold = self._moved.axis_and_fold(name) or (None, PLAIN)
+            if axis == axes[0]:
+                return TimeAxis(axis, fold, hop * fold.bands)
+        return TimeAxis(axes[0], PLAIN, hop)
+
+    def _come_in_groups(self, frames: FrameCount, hop: Fraction) -> bool:
+        more = round(ODD_SECONDS * self._model.sample_rate)
+        with suppress(EarspanError):  # the model takes only whole frames
+            gained = frames(self.short + more) - frames(self.short)
+            return not self._model.chunk and abs(gained - more / hop) > 1
+        return False
+
+    @cached_property
+    def _moved(self) -> TimeAxes:
+        return TimeAxes(self._model, self._noise[:, : self.short])
 
     def _has_fixed_frames(self, name: str) -> bool:
         """Whether a layer looks padded or cut to one length, and not pooled over time."""

@@ -55,10 +55,21 @@ class TimeAxes:
             for name in plain
         }
         """By layer and axis, [2, its size]: how much the early and the late burst changed it."""
-        self._by_size: dict[int, TimeAxis] = {}
+        self._folds: dict[int, Fold] = {}
+        self._hops: dict[int, Fraction | None] = {}
+        """These are by the size of the time axis."""
 
     def of(self, name: str) -> TimeAxis | None:
         """Ask in the order in which layers run: an early one shows time best, for all its size."""
+        if (found := self.axis_and_fold(name)) is None:
+            return self._without_evidence(self._energies[name])
+        axis, fold = found
+        if (size := self._size(name, axis)) not in self._hops:
+            self._hops[size] = self._hop(name, axis, fold)
+        return TimeAxis(axis, fold, self._hops[size])
+
+    def axis_and_fold(self, name: str) -> tuple[int, Fold] | None:
+        """Those that the burst shows, or else that an earlier layer of this size showed."""
         energies = self._energies[name]
         choices = [
             (_evidence(fold.unfolded(energy, 1)), axis, fold)
@@ -67,22 +78,37 @@ class TimeAxes:
         ]
         evidence, axis, fold = max(choices, default=(0, 0, PLAIN))
         if evidence < LEAST_EVIDENCE:
-            return self._without_evidence(energies)
-        if (size := energies[axis].shape[1]) not in self._by_size:
+            known = [axis for axis in range(len(energies)) if self._size(name, axis) in self._folds]
+            if len(energies) < 3 or len(known) != 1:
+                return None
+            (axis,) = known
+        if (size := self._size(name, axis)) not in self._folds:
             if fold.bands == 1 and len(energies) == 3:
                 fold = _interleaved(energies[axis][0])
-            self._by_size[size] = TimeAxis(axis, fold, self._hop(name, axis, fold))
-        return self._by_size[size]._replace(axis=axis)
+            self._folds[size] = self._with_special_placed(name, axis, fold)
+        return axis, self._folds[size]
+
+    def _size(self, name: str, axis: int) -> int:
+        return self._energies[name][axis].shape[1]
+
+    def _with_special_placed(self, name: str, axis: int, fold: Fold) -> Fold:
+        """Special tokens come first, unless it is the last ones that other sound leaves alone."""
+        if not fold.special:
+            return fold
+        plain, other = (
+            _mixed(self._model.output_of(name, each), axis)
+            for each in (self._plain, 3 * self._plain.flip(1))
+        )
+        change = _energy(other - plain)
+        last = change[-fold.special :].sum() < change[: fold.special].sum() / 10
+        return fold._replace(special_last=bool(last))
 
     def _without_evidence(self, energies: list[Tensor]) -> TimeAxis | None:
-        """For a layer that hears all of its input alike, or none of it."""
+        """A layer that no sound changes is taken to have the documented layout."""
         sizes = [energy.shape[1] for energy in energies]
-        known = [axis for axis, size in enumerate(sizes) if size in self._by_size]
-        if len(sizes) >= 3 and len(known) == 1:
-            return self._by_size[sizes[known[0]]]._replace(axis=known[0])
         if len(sizes) == 3 and not any(energy.any() for energy in energies):
             hops = likely_hops(sizes[1], self._length, self._model.sample_rate, None)
-            return TimeAxis(1, PLAIN, Fraction(hops[0]) if hops else None)  # as documented
+            return TimeAxis(1, PLAIN, Fraction(hops[0]) if hops else None)
         return None
 
     def _hop(self, name: str, axis: int, fold: Fold) -> Fraction | None:
