@@ -52,6 +52,39 @@ def test_a_closures_modules_are_found_measured_and_left_as_they_were(call, named
     assert all(value.equal(before[name]) for name, value in net.state_dict().items())
 
 
+def unregistered(net):
+    return Apply(lambda x: net(plain(x).mT))
+
+
+def only_long(net):
+    return lambda x: net(plain(x).mT) if x.shape[1] > 3000 else 1 / 0
+
+
+def by_forward(net):
+    return lambda x: net.forward(plain(x).mT)
+
+
+@pytest.mark.parametrize(
+    ("hold", "convert"), [(unregistered, None), (only_long, None), (by_forward, torch.jit.script)]
+)
+def test_no_way_of_calling_a_module_changes_its_statistics(hold, convert):
+    net = nn.BatchNorm1d(16)
+    net = convert(net) if convert else net
+    assert median_window(measure(hold(net))) == TRUE
+    assert net.training
+    assert net.num_batches_tracked == 0
+
+
+@pytest.mark.parametrize("chunk", [20, 80])
+def test_steps_may_give_their_channels_first(chunk):
+    net = Stateful(chunk)
+    model = earspan.wrap(
+        lambda x: net(x).view(len(x), -1, 16).mT, RATE, chunk=chunk / RATE, reset=net.reset
+    )
+    samples = torch.from_numpy(white_noise(4).reshape(2, -1))
+    torch.testing.assert_close(model.output_of("output", samples), plain(samples).mT)
+
+
 def test_a_module_that_fails_on_a_batch_is_given_none():
     assert median_window(measure(lambda x: plain(x.view(1, x.shape[1])))) == TRUE
 
@@ -118,8 +151,14 @@ def test_returned_layers_are_in_the_order_in_which_they_run():
         one, other = plain(samples), plain(-samples)
         return {"other": other.mT, "one": one.mT.contiguous()}
 
-    orders = [earspan.list_layers(earspan.wrap(f, RATE)) for f in (deepest_first, side_by_side)]
-    assert [list(each.layer) for each in orders] == [["early", "late"], ["one", "other"]]
+    def with_a_branch(samples):
+        first = plain(samples)
+        branch = (first.abs() + 1).log().tanh()
+        return {"numpy": first.numpy().cumsum(1), "branch": branch, "first": first}
+
+    functions = deepest_first, side_by_side, with_a_branch
+    orders = [list(earspan.list_layers(earspan.wrap(each, RATE)).layer) for each in functions]
+    assert orders == [["early", "late"], ["one", "other"], ["first", "branch", "numpy"]]
     model = earspan.wrap(deepest_first, RATE)
     context = earspan.measure_context(model, white_noise(), sample_rate=RATE, progress=False)
     assert context.dataset.recommended_ms[0] == 40
@@ -139,8 +178,8 @@ def test_the_correlation_of_code_vectors_is_cohens_kappa(codes, share, seed):
     )
 
 
-@pytest.mark.parametrize("levels", [2, 4])
-def test_codes_have_the_window_of_their_agreement_however_they_are_numbered(levels):
+@pytest.mark.parametrize(("levels", "dtype"), [(2, torch.uint16), (4, torch.int64)])
+def test_codes_have_the_window_of_their_agreement_however_they_are_numbered(levels, dtype):
     edges = norm.ppf(np.linspace(0, 1, levels + 1)).clip(-9, 9)
 
     def kappa(r):
@@ -153,7 +192,7 @@ def test_codes_have_the_window_of_their_agreement_however_they_are_numbered(leve
         return torch.bucketize(plain(samples), torch.tensor(edges[1:-1]).float())
 
     renumbered = torch.tensor([2**40, 7, 900, 1])
-    result = measure(lambda x: {"a": codes(x), "b": renumbered[codes(x)]}, segments=1500)
+    result = measure(lambda x: {"a": codes(x), "b": renumbered[codes(x)].to(dtype)}, segments=1500)
     windows = result.to_dataframe().pivot(index="unit", columns="layer", values="window_ms")
     pd.testing.assert_series_equal(windows.a, windows.b, check_names=False)
     needed = brentq(lambda r: kappa(r) - 0.75, 0.5, 0.9999)
@@ -174,21 +213,24 @@ def test_a_large_codebook_agrees_as_often_as_its_codes_do():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
 def test_small_whole_numbers_with_a_large_mean_are_amounts(dtype):
-    assert median_window(measure(lambda x: (4 * plain(x) + 200).round().to(dtype))) == TRUE
+    assert median_window(measure(lambda x: (2 * (2 * plain(x) + 100).round()).to(dtype))) == TRUE
 
 
 @pytest.mark.parametrize("time_first", [False, True])
-@pytest.mark.parametrize("special", [0, 2])
-def test_patches_are_unfolded_into_frames_of_bands(time_first, special):
+@pytest.mark.parametrize(
+    ("special", "block"), [((0, 0), 10.24), ((2, 0), 10.24), ((0, 1), 10.24), ((1, 0), None)]
+)
+def test_patches_are_unfolded_into_frames_of_bands(time_first, special, block):
     def tokens(samples):
         before = samples.roll(1, 1)
         bands = torch.stack([plain(samples + gain * before) for gain in (1, -0.5, -1)], 1)
         patches = (bands.transpose(1, 2) if time_first else bands).flatten(1, 2)
-        return position_code(nn.functional.pad(patches, (0, 0, special, 0)), 1)
+        return position_code(nn.functional.pad(patches, (0, 0, *special)), 1 if block else 0)
 
-    result = measure(tokens, wrap={"block": 10.24})
+    result = measure(tokens, wrap={"block": block})
     assert result.curves("output").frame_seconds == 0.02
     assert result.summary().units.item() == 3 * 16
+    assert result.summary().future_ms.item() == pytest.approx(-12, abs=8)
     assert median_window(result) == TRUE
 
 

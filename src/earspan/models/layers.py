@@ -16,8 +16,9 @@ from earspan.models.model import Model
 from earspan.models.tokens import Fold
 
 FINEST_HOP = 0.005  # seconds; faster layers are read at every few frames
-SLOWEST_HOP, MOST_UNITS = 0.5, 8192  # of an inner layer that is measured by default
-CODE_TYPES = (torch.int16, torch.int32, torch.int64)  # narrower integers are quantised amounts
+SLOWEST_HOP, WIDEST = 0.5, 8192  # of an inner layer that is measured by default
+# Narrower integers are quantised amounts.
+CODE_TYPES = (torch.int16, torch.int32, torch.int64, torch.uint16, torch.uint32, torch.uint64)
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,7 @@ class Survey:
     def _is_usual(self, name: str) -> bool:
         layer = self.layers[name]
         seconds = float(layer.hop / self.model.sample_rate)
-        return layer.returned or (
-            FINEST_HOP <= seconds <= SLOWEST_HOP and layer.units <= MOST_UNITS
-        )
+        return layer.returned or (FINEST_HOP <= seconds <= SLOWEST_HOP and layer.units <= WIDEST)
 
     def select(self, patterns: Sequence[str] | None) -> list[Layer]:
         """The layers named. A glob takes the outermost of the layers that it matches."""

@@ -140,6 +140,7 @@ def _resolution(band: Band, response: Tensor) -> Tensor:
         values = response[..., units].nan_to_num(0, 0, 0)
         formats = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
         narrowest = next(each for each in formats if values.to(each).to(values).equal(values))
-        whole = values.round().equal(values) and (values % 2 == 1).any()
+        small = values.abs().max() < 256 or (values % 2 == 1).any()  # large ones may be rounded
+        whole = values.round().equal(values) and small
         steps[units] = torch.finfo(torch.float64 if whole or band.codes else narrowest).eps
     return steps

@@ -165,8 +165,8 @@ class Runner:
         def sink(name: str, output: Tensor) -> None:
             if name in waiting:
                 frames = layers[name].arrange(output, len(samples))[:, :: self.framing.stride(name)]
-                if frames.dtype in (torch.int32, torch.int64):
-                    frames = frames.remainder(CODE_MODULUS)
+                if layers[name].codes:
+                    frames = frames.long().remainder(CODE_MODULUS)
                 uncovered.append(self._place(name, frames, waiting.pop(name), kept, samples))
             ahead.pop(name, None)
             approach_next_layer()
