@@ -5,11 +5,13 @@ and numbered their tensors.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 from torch import Tensor
 
+from earspan.models.model import Model
 from earspan.runtime.bands import Band
 
 
@@ -28,6 +30,12 @@ def migrated(header: dict[str, Any]) -> dict[str, Any]:
         "schedule": {"rounds": rounds, "essential": schedule["pilot"]} | progress,
         "in_pilot": schedule["done"] < schedule["pilot"],
     }
+
+
+def may_be_checksum(stored: int, model: Model) -> bool:
+    """Format 1 left out the modules inside a function, and a classifier's head."""
+    parts = model.module.children() if model.module is not None else ()
+    return stored == 0 or any(replace(model, module=part).checksum() == stored for part in parts)
 
 
 def load(file: Any, header: dict[str, Any], tensors: dict[str, Tensor], bands: list[Band]) -> None:

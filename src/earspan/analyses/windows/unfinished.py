@@ -92,10 +92,15 @@ class UnfinishedRun:
         if not self.path.exists():
             return None
         with _opened(self.path) as (header, file):
-            if header["format"] == 1:  # whose checksum left out a function's modules, and heads
+            model, checksum = self.experiment.runner.model, header["identity"]["model weights"]
+            if header["format"] == 1 and format1.may_be_checksum(checksum, model):
                 header["identity"]["model weights"] = self.identity["model weights"]
             if changed := differences(header["identity"], self.identity):
                 raise _stale(self.path, f"belongs to another measurement. These differ: {changed}")
+            if header["format"] == 1 and any(
+                band.codes for band in self.experiment.runner.framing.bands
+            ):
+                raise _stale(self.path, "took integer codes as amounts, so its sums are wrong")
             # A function has no weights to compare, but its responses to the probe show a change.
             ours, theirs = self.experiment.profile.signature, file.get_tensor("signature").numpy()
             changed_units = (np.abs(theirs - ours) > 0.01 * ours[0]).any(0)
