@@ -162,6 +162,9 @@ def test_a_missing_package_is_named_with_its_command(tmp_path):
     if hf.utils.is_sentencepiece_available():
         pytest.skip("sentencepiece is installed")
     save("speech_to_text", tmp_path)
+    with pytest.raises(EarspanError, match="has no tokenizer"):
+        earspan.load_model(tmp_path).recogniser.transcribe([NOISE[0]])
+    (tmp_path / "tokenizer_config.json").write_text("{}")
     with pytest.raises(EarspanError, match="pip install sentencepiece"):
         earspan.load_model(tmp_path).recogniser.transcribe([NOISE[0]])
 

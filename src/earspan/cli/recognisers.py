@@ -39,6 +39,8 @@ def evaluate(
     epochs = earspan.list_epochs(model)
     if nearest is not None:
         check_number("--nearest (a fraction: 0.1 is 10%)", nearest, 0, 1)
+        if how:
+            raise earspan.EarspanError("--nearest scores epochs, which take no options of loading.")
         if not epochs:
             raise earspan.EarspanError("--nearest needs a folder from `earspan train`.")
         recogniser = earspan.load_model(epochs[0]).recogniser

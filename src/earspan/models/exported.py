@@ -71,10 +71,12 @@ def _load_torchscript(path: Path, sample_rate: int, inputs: Mapping[str, Any]) -
         # A copy starts every input from the state in the file.
         fresh = copy.deepcopy(module) if hasattr(module, "reset_states") else module
         try:
-            return fresh(samples, **given)
+            output = fresh(samples, **given)
         except torch.jit.Error as error:  # the model's own refusal, after a long traceback
             reason = str(error).strip().splitlines()[-1]
             raise EarspanError(f"{path} refuses its input: {reason}. {STATE_ADVICE}") from error
+        several = isinstance(output, tuple | list)
+        return {f"output_{index}": each for index, each in enumerate(output)} if several else output
 
     return replace(wrap(module, sample_rate), forward=forward, movable=True)
 
@@ -97,6 +99,8 @@ def _load_onnx(path: Path, sample_rate: int, inputs: Mapping[str, Any]) -> Model
             f"{path} takes no waveform: its inputs are {shapes}. Compute its features in a "
             "function, and give that to earspan.wrap."
         )
+    if any("state" in name for name in declared):
+        raise EarspanError(f"{path} takes its state as an input. {STATE_ADVICE}")
     others = [name for name in declared if name != audio.name]
     _check_inputs(path, inputs, others, needed=others)
     constants = {name: _as_declared(path, value, declared[name]) for name, value in inputs.items()}
@@ -147,5 +151,5 @@ def _check_inputs(
     if missing := [name for name in needed if name not in given]:
         raise EarspanError(
             f"{path} also needs {', '.join(missing)}. Give each as inputs={{'{missing[0]}': VALUE}}"
-            f", or as --inputs {missing[0]}=VALUE. {STATE_ADVICE}"
+            f", or as --inputs {missing[0]}=VALUE."
         )

@@ -13,10 +13,10 @@ from transformers.models.auto import modeling_auto, tokenization_auto
 from earspan.errors import EarspanError
 from earspan.models import huggingface_families as families
 from earspan.models.front_end import find_front_end
-from earspan.models.huggingface_encoders import find_encoder, find_listener
+from earspan.models.huggingface_audio_part import AudioPart
+from earspan.models.huggingface_encoders import find_audio_part, find_encoder
 from earspan.models.huggingface_features import Features
 from earspan.models.huggingface_files import ADAPTER, Files, explained, load_weights, only_part
-from earspan.models.huggingface_listener import Listener
 from earspan.models.huggingface_prompts import prompted_recogniser
 from earspan.models.huggingface_text import Parts, ctc_recogniser, decoding_recogniser
 from earspan.models.model import Model, Tap, submodule_taps
@@ -31,6 +31,7 @@ WRITERS = (
     "FOR_SEQ_TO_SEQ_CAUSAL_LM_",
 )
 SPEAKERS, BASES = ("FOR_TEXT_TO_WAVEFORM_",), ("",)
+TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "vocab.json")
 OWN_DECODING = ("whisper", "speech_to_text")  # the types that need no processor to write text
 FEATURES, OUTPUTS = "input_features", ("log_probs", "logits", "codes")
 
@@ -41,7 +42,7 @@ def load_huggingface(source: str, revision: str | None, *, untrained: bool) -> M
         files = Files.at(source, revision)
         config = files.base().load(transformers.AutoConfig)
         kind = _network_class(config)
-        path = _listener_path(source, kind, config)
+        path = _audio_part_path(source, kind, config)
         extractor = _own_or_base(files, transformers.AutoFeatureExtractor)
         # A language model is loaded only if text is asked for. An adapter needs all of it.
         partly = bool(path) and not config.is_encoder_decoder and not files.path(ADAPTER)
@@ -50,30 +51,30 @@ def load_huggingface(source: str, revision: str | None, *, untrained: bool) -> M
     # Without its decoder's weights a model writes no text, but can still be measured.
     _check_complete(source, [key for key in lacking if key.startswith(path)])
 
-    listener = Listener(network.get_submodule(path), Features(extractor))
-    encoder = find_encoder(listener.module)
+    audio_part = AudioPart(network.get_submodule(path), Features(extractor))
+    encoder = find_encoder(audio_part.module)
     assert encoder is not None
     model = Model(
         name=source,
-        forward=listener,
+        forward=audio_part,
         sample_rate=extractor.sampling_rate,
         block=families.block_seconds(encoder, extractor),
-        module=listener.module,
-        taps={FEATURES: Tap(listener.extracted)} | _taps(listener.module, encoder, extractor),
-        revision=files.commit or "",
+        module=audio_part.module,
+        taps={FEATURES: Tap(audio_part.extracted)} | _taps(audio_part.module, encoder, extractor),
+        revision=files.revision(),
         movable=True,
     )
     with explained(source):
         layers, offset = find_front_end(model, encoder)
 
-    parts = Parts(network, listener, cache(partial(_tokenizer, files, config)))
+    parts = Parts(network, audio_part, cache(partial(_tokenizer, files, config)))
     recogniser = None
-    if listener.is_ctc:
+    if audio_part.is_ctc:
         recogniser = ctc_recogniser(parts)
     elif config.model_type in OWN_DECODING and config.is_encoder_decoder and path and not lacking:
         recogniser = decoding_recogniser(parts, model.block)
     elif _writes_text(kind, config) and (partly or not lacking):
-        whole = partial(_with_the_rest, kind, config, files, untrained, path, listener.module)
+        whole = partial(_with_the_rest, kind, config, files, untrained, path, audio_part.module)
         recogniser = _prompted(parts, files, whole if partly else lambda: network)
     return replace(model, offset=offset, default_layers=(*layers, *OUTPUTS), recogniser=recogniser)
 
@@ -101,15 +102,15 @@ def _network_class(config: Any) -> Any:
     return next((kind for kind in kinds if hasattr(kind, "_from_config")), None)
 
 
-def _listener_path(source: str, kind: Any, config: Any) -> str:
+def _audio_part_path(source: str, kind: Any, config: Any) -> str:
     """The name of the submodule that takes audio, which is empty for the network itself."""
     reason = families.REFUSED.get(config.model_type)
     if kind and not reason:
         with torch.device("meta"):
             skeleton = kind(config)
-        listener = find_listener(skeleton)
+        audio_part = find_audio_part(skeleton)
         for name, module in skeleton.named_modules():
-            if module is listener:
+            if module is audio_part:
                 return str(name)
     raise EarspanError(
         f"{source} is a '{config.model_type}' model, which earspan cannot load: "
@@ -137,35 +138,40 @@ def _check_complete(source: str, lacking: list[str]) -> None:
         raise EarspanError(f"{source} lacks {len(lacking)} weights, such as {lacking[0]}.")
 
 
-def _taps(listener: nn.Module, encoder: nn.Module, extractor: Any) -> dict[str, Tap]:
+def _taps(audio_part: nn.Module, encoder: nn.Module, extractor: Any) -> dict[str, Tap]:
     """The encoder's layers by their names within it, and a head's by theirs."""
     taps, inside = submodule_taps(encoder), set(encoder.modules())
     for name, activation in families.activations(encoder, extractor).items():
         taps[name] = Tap(taps[name].module, activation)
-    head = {name: tap for name, tap in submodule_taps(listener).items() if tap.module not in inside}
+    head = {
+        name: tap for name, tap in submodule_taps(audio_part).items() if tap.module not in inside
+    }
     return head | taps
 
 
 def _tokenizer(files: Files, config: Any) -> Any:
+    lacking = EarspanError(f"{files.source} has no tokenizer. Save one in the model's folder.")
     with explained(files.source):
+        if not any(each.path(name) for each in (files, files.base()) for name in TOKENIZER_FILES):
+            raise lacking
         # transformers lists no tokenizer for a type whose own needs this package.
         if tokenization_auto.TOKENIZER_MAPPING_NAMES.get(config.model_type, "") is None:
             importlib.import_module("sentencepiece")
         found = _own_or_base(files, transformers.AutoTokenizer)
     # transformers makes one up if the files are missing.
     if len(found) < config.get_text_config().vocab_size / 2:
-        raise EarspanError(f"{files.source} has no tokenizer. Save one in the model's folder.")
+        raise lacking
     return found
 
 
 def _with_the_rest(
-    kind: Any, config: Any, files: Files, untrained: bool, path: str, listener: nn.Module
+    kind: Any, config: Any, files: Files, untrained: bool, path: str, audio_part: nn.Module
 ) -> Any:
-    """The whole network, around the listener that is already loaded."""
+    """The whole network, around the audio_part that is already loaded."""
     with explained(files.source):
         network, lacking = _network(kind, config, files, untrained)
     _check_complete(files.source, lacking)
-    network.set_submodule(path, listener)
+    network.set_submodule(path, audio_part)
     return network
 
 
@@ -177,5 +183,5 @@ def _prompted(parts: Parts, files: Files, network: Any) -> Recogniser:
             return _own_or_base(files, transformers.AutoProcessor)
 
     return prompted_recogniser(
-        parts.listener.module, cache(network), processor, parts.network.config
+        parts.audio_part.module, cache(network), processor, parts.network.config
     )

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from earspan.models.architectures.building import padded
 from earspan.models.architectures.features import real_frames
+from earspan.models.huggingface_audio_part import AudioPart
 from earspan.models.huggingface_features import Features
-from earspan.models.huggingface_listener import Listener
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class CtcLogits:
 
     def __init__(self, network: Any, features: Features) -> None:
         self._network, self._features = network, features
-        self._listener = Listener(network, features)
+        self._audio_part = AudioPart(network, features)
         self._sample_rate = features.extractor.sampling_rate
         self._exact_on: dict[torch.device, bool] = {}
 
@@ -38,7 +38,7 @@ class CtcLogits:
         return [logits for batch in batches for logits in self._together(batch)]
 
     def alone(self, samples: Tensor) -> Tensor:
-        return self._listener.output(samples[None]).logits[0]
+        return self._audio_part.output(samples[None]).logits[0]
 
     def can_batch(self, device: torch.device) -> bool:
         """Whether padding changes nothing, both by the architecture and in a trial on noise."""

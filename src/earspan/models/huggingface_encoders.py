@@ -18,7 +18,7 @@ def is_codec(module: nn.Module) -> bool:
     return hasattr(module, "encode")
 
 
-def find_listener(network: nn.Module) -> nn.Module | None:
+def find_audio_part(network: nn.Module) -> nn.Module | None:
     """The outermost module that takes audio alone: an encoder, with its head if it has one."""
     waiting = deque([network])
     while waiting:
@@ -31,8 +31,8 @@ def find_listener(network: nn.Module) -> nn.Module | None:
 
 
 def find_encoder(network: nn.Module) -> nn.Module | None:
-    """The listener without any head. A codec counts whole, since its codes are its output."""
-    encoder = find_listener(network)
+    """The audio_part without any head. A codec counts whole, since its codes are its output."""
+    encoder = find_audio_part(network)
     while encoder is not None and not is_codec(encoder):
         inner = [each for each in encoder.children() if _takes_audio(each, AUDIO_INPUTS)]
         if len(inner) != 1:

@@ -38,9 +38,9 @@ def _like_whisper(encoder: Any, extractor: Any) -> bool:
     return hasattr(extractor, "n_samples") and hasattr(encoder, "conv2")
 
 
-def settings(listener: Any) -> dict[str, Any]:
+def settings(audio_part: Any) -> dict[str, Any]:
     """Arguments for any model that takes them: every codebook, and no sampled noise."""
-    bandwidths = getattr(listener.config, "target_bandwidths", [None])
+    bandwidths = getattr(audio_part.config, "target_bandwidths", [None])
     return {"bandwidth": bandwidths[-1], "sample": False}
 
 

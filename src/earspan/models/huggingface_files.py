@@ -35,7 +35,11 @@ class Files:
         asked = cls(source, revision)
         found = asked.path("config.json") or asked.path(ADAPTER)
         if found is None:
-            raise EarspanError(f"{source} has no config.json at the revision {revision or 'main'}.")
+            raise EarspanError(
+                f"Cannot find the model '{source}'. It is no file or folder, and no config.json "
+                f"could be fetched for it at the revision {revision or 'main'}. Check its "
+                "spelling, and that this machine can reach the hub."
+            )
         return cls(source, found.parent.name)
 
     def path(self, name: str) -> Path | None:
@@ -51,6 +55,12 @@ class Files:
             return self
         settings = json.loads(adapter.read_text(encoding="utf-8"))
         return Files.at(settings["base_model_name_or_path"], settings.get("revision"))
+
+    def revision(self) -> str:
+        """The commit, and for a lone adapter that of its base too."""
+        base = self.base()
+        on_base = f" on {base.source} {base.commit}" if base != self and base.commit else ""
+        return f"{self.commit or ''}{on_base}".strip()
 
     def load(self, kind: Any) -> Any:
         """A configuration, extractor, tokenizer or processor, by its class."""

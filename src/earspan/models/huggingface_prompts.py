@@ -16,10 +16,10 @@ TOKENS_PER_SECOND, FEWEST_TOKENS = 30, 16  # the most that may be written. Speec
 
 
 def prompted_recogniser(
-    listener: nn.Module, network: Callable[[], Any], processor: Callable[[], Any], config: Any
+    audio_part: nn.Module, network: Callable[[], Any], processor: Callable[[], Any], config: Any
 ) -> Recogniser:
     """`network` and `processor` load theirs when first called, since only text needs them."""
-    held = nn.ModuleDict({"network": listener})
+    held = nn.ModuleDict({"network": audio_part})
 
     def load_rest() -> None:
         processor()  # first, since it is the quicker to find missing

@@ -18,22 +18,22 @@ from earspan.errors import UnusableError
 from earspan.inputs.quieting import quieted
 from earspan.models.architectures.features import real_frames
 from earspan.models.capture import Capture
+from earspan.models.huggingface_audio_part import AudioPart
 from earspan.models.huggingface_ctc import CtcLogits
 from earspan.models.huggingface_features import Features
-from earspan.models.huggingface_listener import Listener
 from earspan.models.recogniser import Attention, Ctc, Recogniser
 
 
 @dataclass(frozen=True)
 class Parts:
     network: Any
-    listener: Listener
+    audio_part: AudioPart
     tokenizer: Callable[[], Any]
     """Loads it when first called, since only text needs one."""
 
     @property
     def features(self) -> Features:
-        return self.listener.features
+        return self.audio_part.features
 
 
 def ctc_recogniser(parts: Parts) -> Recogniser:

@@ -3,14 +3,14 @@
 import pandas as pd
 
 from earspan.models.layers import survey
-from earspan.models.loading import as_model
+from earspan.models.loading import model_of
 from earspan.models.model import Model
 from earspan.results.storage import StrPath
 
 
 def list_layers(model: Model | StrPath) -> pd.DataFrame:
     """The layers that fire and can be recorded: `layer, units, frame_ms, default`."""
-    model = as_model(model)
+    model = model_of(model)
     with model.evaluating(model.device):
         found = survey(model, model.device)
     defaults = found.defaults

@@ -72,7 +72,7 @@ def load_model(
     return replace(model, name=f"{source} (untrained)" if untrained else source)
 
 
-def as_model(model: object) -> Model:
+def model_of(model: object) -> Model:
     """A model as it is, or else the one that it names."""
     if isinstance(model, str | os.PathLike):
         return load_model(model)

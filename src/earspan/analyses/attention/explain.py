@@ -19,7 +19,7 @@ from earspan.analyses.attention.survey import split_utterances, survey_heads
 from earspan.errors import EarspanError, as_tuple
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.inputs.corpus.references import check_phone_options
-from earspan.models.loading import as_model
+from earspan.models.loading import model_of
 from earspan.models.model import Model
 from earspan.options import function_of
 from earspan.progress import progress_bar
@@ -52,14 +52,14 @@ def explain_attention(options: AttentionOptions) -> AttentionResult:
         seed=options.seed,
     )
     asked = _parse_heads(options.heads)
-    has_model = options.audio is not None or isinstance(options.model, Model)
+    hmodel_of = options.audio is not None or isinstance(options.model, Model)
 
     # The workers start first, so that a broken XGBoost shows before the model has listened.
     with (
         start_growers(torch.get_num_threads()) as growers,
         closing(Maps(asked, others=options.screen)) as maps,
     ):
-        source = _fill_from_model(maps, options) if has_model else _fill_from_arrays(maps, options)
+        source = _fill_from_model(maps, options) if hmodel_of else _fill_from_arrays(maps, options)
         notes = [*source.notes, MASKED_NOTE] if maps.masked else source.notes
         split = split_utterances(maps, plan, notes)
         with progress_bar("Growing trees", show=options.progress) as report:
@@ -98,7 +98,7 @@ def _fill_from_arrays(maps: Maps, options: AttentionOptions) -> _Source:
 
 
 def _fill_from_model(maps: Maps, options: AttentionOptions) -> _Source:
-    model = as_model(options.model)
+    model = model_of(options.model)
     writes_phones = bool(model.recogniser and model.recogniser.phones)
     check_phone_options(writes_phones, options.alignments, options.dictionary)
     corpus = load_corpus(

@@ -22,7 +22,7 @@ from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.models.layers import Layer, survey
-from earspan.models.loading import as_model
+from earspan.models.loading import model_of
 from earspan.models.model import Model
 from earspan.options import function_of
 from earspan.progress import progress_bar
@@ -40,7 +40,7 @@ def audit_streaming(options: AuditOptions) -> Audit:
 
     It also tests whether padding or a batch changes the output, and what overlap chunks need.
     """
-    model = subject.with_real_outputs(as_model(options.model))
+    model = subject.with_real_outputs(model_of(options.model))
     rate, device = model.sample_rate, choose_device(model, options.device)
     span = round(min(options.span, (model.block or math.inf) / 2) * rate)
     sound, audio = _sound(options, rate, subject.input_length(model, span))
@@ -157,7 +157,7 @@ def _leak(cuts: Cuts, name: str, bound: Bound, budget: float) -> float:
 def _against_offline(source: Any, sketcher: Sketcher, output: Layer) -> dict[str, Any]:
     if source is None:
         return {}
-    offline, model = subject.with_real_outputs(as_model(source)), sketcher.model
+    offline, model = subject.with_real_outputs(model_of(source)), sketcher.model
     if (offline.sample_rate, offline.block) != (model.sample_rate, model.block):
         raise EarspanError("The offline form must have the model's sample rate, and any block.")
     chunked = chunking.frames_of(model, output, sketcher.sound, sketcher.device)

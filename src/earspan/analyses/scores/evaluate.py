@@ -11,7 +11,7 @@ from earspan.errors import EarspanError, as_tuple
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.inputs.corpus.references import References, check_phone_options, references
 from earspan.inputs.corpus.scoring import errors, folded, is_arpabet
-from earspan.models.loading import as_model
+from earspan.models.loading import model_of
 from earspan.options import function_of, stretch_factors
 from earspan.progress import progress_bar
 from earspan.runtime.devices import choose_device, running
@@ -37,7 +37,7 @@ def evaluate(options: ScoringOptions) -> Scores:
     revisions: dict[str, str] = {}
     with progress_bar("Scoring", show=options.progress) as report:
         for source in sources:
-            loaded = as_model(source)
+            loaded = model_of(source)
             if loaded.name in revisions:
                 raise EarspanError(f"Two of the models are named {loaded.name}.")
             revisions[loaded.name] = loaded.revision

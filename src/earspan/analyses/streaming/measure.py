@@ -27,7 +27,7 @@ from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.corpus import Corpus, load_corpus
 from earspan.inputs.corpus.references import references
 from earspan.models.layers import Survey, survey
-from earspan.models.loading import as_model
+from earspan.models.loading import model_of
 from earspan.models.model import Model
 from earspan.options import function_of
 from earspan.progress import progress_bar
@@ -57,7 +57,7 @@ class Decoding(NamedTuple):
 @function_of(CuttingOptions)
 def measure_context(options: CuttingOptions) -> ContextResult:
     """Find the least look-ahead and history that keep a model's output. Times are in seconds."""
-    model = as_model(options.model)
+    model = model_of(options.model)
     _check_suits(model, options)
     corpus = load_corpus(options.audio, sample_rate=options.sample_rate)
     device, rng = choose_device(model, options.device), np.random.default_rng(options.seed)

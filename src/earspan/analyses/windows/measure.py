@@ -15,7 +15,7 @@ from earspan.analyses.windows.unfinished import UnfinishedRun, decided_in
 from earspan.errors import Interrupted, as_tuple
 from earspan.inputs.corpus.corpus import load_corpus
 from earspan.models.layers import survey
-from earspan.models.loading import as_model
+from earspan.models.loading import model_of
 from earspan.models.model import Stopwatch
 from earspan.options import function_of
 from earspan.progress import progress_bar
@@ -34,7 +34,7 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
     """
     began = time.monotonic()
     deadline = math.inf if options.max_seconds is None else began + options.max_seconds
-    model = replace(as_model(options.model), stopwatch=Stopwatch())
+    model = replace(model_of(options.model), stopwatch=Stopwatch())
     corpus = load_corpus(
         options.audio, alignments=options.alignments, sample_rate=options.sample_rate
     )

@@ -13,7 +13,7 @@ from earspan.models.huggingface_features import Features
 MASKS = r"(input_features_|input_values_|padding_)?mask"
 
 
-class Listener:
+class AudioPart:
     """From samples [batch, samples] to what a head or a quantiser gives, by layer name."""
 
     def __init__(self, module: Any, features: Features) -> None:
