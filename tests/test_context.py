@@ -13,6 +13,7 @@ import earspan
 from earspan import EarspanError
 from earspan.models.recogniser import Ctc, Recogniser
 from earspan.runtime.kernels import has_bfloat16
+from earspan.stats.ratios import ratio_at_a_look
 
 SPANS = [(200, 0), (300, 100), (100, 300), (400, 400), (130, 70)]  # ms of past and future
 
@@ -115,6 +116,49 @@ def test_a_model_that_works_in_chunks_needs_a_chunk_on_each_side(chunk):
     np.testing.assert_allclose(result.recommendation, chunk, atol=40)
 
 
+def chunked(chunk, more):
+    """The sum of a chunk's frames and `more` after it. With none, its last frame leaks."""
+
+    def respond(x):
+        frames = x[:, ::20, None]
+        query, key = torch.arange(frames.shape[1])[:, None], torch.arange(frames.shape[1])
+        start = query // chunk * chunk
+        heard = (key >= start) & (key < start + chunk + more)
+        leaking = (key == query) | ((key == query + 1) & (key % chunk == 0))
+        return (heard if more else leaking).float() @ frames
+
+    return respond
+
+
+@pytest.mark.parametrize(
+    ("chunk", "more", "truth"), [(50, 0, 20), (100, 0, 20), (50, 4, 1060), (100, 4, 2060)]
+)
+def test_every_phase_of_a_chunk_is_cut_and_the_table_agrees(chunk, more, truth):
+    result = context(chunked(chunk, more), tolerance=1e-5)
+    assert result.recommendation == (truth, 20 * (chunk - 1) if more else 0)
+    assert tuple(result.summary().iloc[-1, 1:3]) == result.recommendation
+    assert (result.dataset.period_ms, result.delay_ms) == (20 * chunk, truth)
+
+
+def test_a_chunk_past_the_tested_range_is_shown_as_such():
+    result = context(chunked(200, 4), tolerance=1e-5)
+    assert result.readable_tables()[0]["look-ahead (ms)"].item() == ">3500"
+    assert "the most tested" in result.finding()
+
+
+def test_repeated_looks_seldom_decide_wrongly_on_dependent_words():
+    """Errors come in runs, in utterances of very unequal difficulty. The truth is the tolerance."""
+    rng, decided = np.random.default_rng(0), []
+    for _ in range(600):
+        words = rng.integers(5, 45, 200)
+        hardness = rng.gamma(1, 1, 200)
+        gained, lost = (rng.poisson(words * hardness * rate / 1.5) for rate in (0.02, 0.01))
+        differences = (gained - lost) * rng.integers(1, 3, 200)
+        looks = [ratio_at_a_look(differences[:n], words[:n]) for n in (25, 50, 100, 200)]
+        decided.append(any(look.high <= 0.01 or look.low > 0.01 for look in looks))
+    assert 0.01 < np.mean(decided) < 0.07
+
+
 def test_a_long_memory_is_no_position():
     decay = np.exp(-np.arange(6000) / 1500)
     assert context(filters(decay, units=4, hop=40), excerpts=8).dataset.past == "drop"
@@ -124,7 +168,7 @@ def test_an_endless_past_can_still_stream():
     result = context(lambda x: x.cumsum(1)[:, ::20, None])
     assert result.whole_input_layer is None
     assert result.recommendation.look_ahead_ms == 0
-    assert "No history of up to 3500 ms" in result.finding()
+    assert result.finding().startswith("The model needs no look-ahead. No history of up to 3500 ms")
 
 
 def test_the_recommendation_holds_with_both_sides_cut():
@@ -157,6 +201,13 @@ def test_word_errors_end_at_the_look_ahead_that_the_recogniser_has(tmp_path):
     # A chunk holds two pulses. Its last frame hears one at 20 ms ahead, and the other at 220 ms.
     assert errors.tolist() == [1, 0.5, 0, 0, 0, 0, 0]
     assert result.decoding_recommendation == (250, 0)
+    assert result.delay_ms == 650
+    # No error in 120 words leaves room for 2.5 points.
+    assert "On 120 words that adds 0.0 (-2.5 to 2.5) points, so it is undecided" in result.finding()
+    options = {"wer_seconds": 8, "wer_tolerance": 0.05, "excerpts": 8, "progress": False}
+    decided = earspan.measure_context(model, tmp_path, chunk=0.4, **options)
+    assert (decided.decided, decided.dataset.words) == (True, 40)
+    assert "On 80 words" in decided.finding()
 
     result.save(tmp_path / "run")
     loaded = earspan.load_result(tmp_path / "run")

@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
+LOOKS = 4
+REPEATED_LOOKS = 1.25  # widens an interval so that it holds at all of those looks together
+
 
 class Estimate(NamedTuple):
     value: float
@@ -24,6 +27,16 @@ def ratio(tops: ArrayLike, bottoms: ArrayLike) -> Estimate:
         return Estimate(value, np.nan, np.nan)
     error = np.sqrt(np.square(tops - value * bottoms).sum() * count / (count - 1)) / bottoms.sum()
     half_width = float(stdtrit(count - 1, 0.975) * error)
+    return Estimate(value, value - half_width, value + half_width)
+
+
+def ratio_at_a_look(differences: ArrayLike, words: ArrayLike) -> Estimate:
+    """A difference in errors for each word, at one of `LOOKS` that each double the speech.
+
+    Utterances that all agree show no spread, so three errors either way are always allowed for.
+    """
+    value, _, high = ratio(differences, words)
+    half_width = float(np.maximum(REPEATED_LOOKS * (high - value), 3 / np.sum(words)))
     return Estimate(value, value - half_width, value + half_width)
 
 

@@ -3,6 +3,7 @@
 One cut tests every look-ahead at once, since each frame before it has another.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import combinations
@@ -21,7 +22,6 @@ from earspan.inputs.audio.recordings import Samples
 from earspan.stats.ratios import Estimate, ratio
 
 TESTED = 0.35  # of an excerpt, on either side of the cut
-SPREAD = 0.08  # of an excerpt: how far the cut may lie from its middle
 TOGETHER = 3  # excerpts that are cut at one place
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -34,9 +34,26 @@ class Excerpts(NamedTuple):
     """The tick of the cut. It moves, since a model that works in chunks needs more at some."""
 
 
+def cut_places(ticks: int, uncovered: int, excerpts: int, period: int | None) -> list[int]:
+    """The tick of each cut in an excerpt of `ticks`, for `TOGETHER` excerpts each.
+
+    Every phase of a `period` is cut equally often, which may take more excerpts than were asked.
+    """
+    first, count = int(TESTED * ticks) + uncovered, excerpts // TOGETHER
+    room = ticks - 2 * first
+    if period and period <= room:
+        start = first + (room - period) // 2
+        return [start + index % period for index in range(math.ceil(count / period) * period)]
+    # Multiples of the golden ratio spread evenly over any period.
+    return [first + int(room * (index * GOLDEN % 1)) for index in range(count)]
+
+
 class Changes:
-    def __init__(self, cutter: Cutter, pool: Pool, centres: Places, ticks: int) -> None:
-        """`centres` are those of the excerpts, each of which is `ticks` long."""
+    def __init__(
+        self, cutter: Cutter, pool: Pool, centres: Places, ticks: int, places: list[int]
+    ) -> None:
+        """`centres` are those of the excerpts, each `ticks` long. Cuts fall at `places`."""
+        self.places = places
         self.cutter, self.pool, self.centres, self.ticks = cutter, pool, centres, ticks
         self.framing = cutter.runner.framing
         self.tested = int(TESTED * ticks)
@@ -66,7 +83,7 @@ class Changes:
                     )
                 at_cut = -no_past[self.output].shape[1]
                 self._uncut.append(whole[self.output][:, at_cut].clone())
-            report(len(self._uncut), len(self.centres) // TOGETHER)
+            report(len(self._uncut), len(self.places))
 
         rows = []
         for (name, side), parts in squares.items():
@@ -102,17 +119,12 @@ class Changes:
         size = max(
             runner.batch(runner.model.block or length / self.pool.sample_rate) // TOGETHER, 1
         )
-        sets = list(enumerate(np.array_split(self.centres, len(self.centres) // TOGETHER)))
+        sets = list(enumerate(np.array_split(self.centres, len(self.places))))
         for first in range(0, len(sets), size):
             yield [
-                Excerpts(self.pool.read(centres, length), self._cut_at(index))
+                Excerpts(self.pool.read(centres, length), self.places[index])
                 for index, centres in sets[first : first + size]
             ]
-
-    def _cut_at(self, index: int) -> int:
-        """Multiples of the golden ratio spread evenly over any period."""
-        off_centre = 2 * (index * GOLDEN % 1) - 1
-        return round(self.ticks * (0.5 + SPREAD * off_centre))
 
     def _respond(
         self, sets: list[Excerpts], heard: Callable[[int], tuple[int, int, range]]

@@ -10,14 +10,25 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from earspan.analyses.streaming.cutting import Cut, Cutter
-from earspan.analyses.streaming.result import Recommendation, least
+from earspan.analyses.streaming.result import NONE_IS_ENOUGH, Recommendation, least
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.scoring import edits
 from earspan.inputs.corpus.text import words_of
-from earspan.stats.ratios import Estimate, ratio
+from earspan.stats.ratios import LOOKS, Estimate, ratio, ratio_at_a_look
 
 WHOLE = Recommendation(math.inf, math.inf)
 COLUMNS = ["look_ahead_ms", "history_ms", "wer", "increase", "low", "high"]
+MOST_TIMES = 2 ** (LOOKS - 1)  # the table's speech, which doubles with each look
+
+
+class Confirmed(NamedTuple):
+    """The recommended pair's increase in word errors, on all the speech that it was given."""
+
+    increase: Estimate
+    words: int
+
+
+UNCONFIRMED = Confirmed(Estimate(math.nan, math.nan, math.nan), 0)
 
 
 class Utterance(NamedTuple):
@@ -42,8 +53,10 @@ class Chunks:
     utterances: list[Utterance]
     ticks: int
     """In a chunk."""
-    _errors: dict[Recommendation, NDArray[np.int64]] = field(default_factory=dict)
-    """For each pair that was decoded: the edits and the words of each utterance."""
+    first_look: float
+    """The samples of speech that every pair is given."""
+    _pairs: set[Recommendation] = field(default_factory=set)
+    """Those that have been decoded."""
     _paths: dict[Part, list[int]] = field(default_factory=dict)
     """Near an utterance's ends, many pairs give the model the same part of it."""
 
@@ -66,14 +79,36 @@ class Chunks:
         # grows first, and at its longest the pair is one that has passed.
         while not math.isnan(pair.look_ahead_ms) and self._increase(pair).value > tolerance:
             pair = pair._replace(history_ms=next(ms for ms in amounts if ms > pair.history_ms))
-        report(1, 1)
         return pair
+
+    def confirm(
+        self, pair: Recommendation, amounts: list[float], tolerance: float
+    ) -> tuple[Recommendation, Confirmed]:
+        """Double the speech until the pair's interval is on one side of the tolerance, or it is
+        used up. A pair that proves too small gives way to the next, with history growing first."""
+        if math.isnan(sum(pair)):
+            return pair, UNCONFIRMED
+        for times in (2**look for look in range(LOOKS)):
+            (wrong, words), (when_whole, _) = (self._decode(each, times) for each in (pair, WHOLE))
+            increase = ratio_at_a_look(wrong - when_whole, words)
+            if increase.high <= tolerance or increase.low > tolerance:
+                break
+        if not increase.low > tolerance:
+            return pair, Confirmed(increase, int(words.sum()))
+        larger = [pair._replace(history_ms=ms) for ms in amounts if ms > pair.history_ms]
+        larger += [pair._replace(look_ahead_ms=ms) for ms in amounts if ms > pair.look_ahead_ms]
+        return self.confirm(next(iter(larger), NONE_IS_ENOUGH), amounts, tolerance)
+
+    @property
+    def words(self) -> int:
+        """In the table."""
+        return int(self._decode(WHOLE)[1].sum())
 
     def table(self) -> pd.DataFrame:
         """`increase` is over whole utterances, which are the row of infinite amounts."""
         rows = [
-            (*pair, ratio(*self._errors[pair]).value, *self._increase(pair))
-            for pair in sorted(self._errors)
+            (*pair, ratio(*self._decode(pair)).value, *self._increase(pair))
+            for pair in sorted(self._pairs)
         ]
         return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -81,16 +116,18 @@ class Chunks:
         (wrong, words), (wrong_when_whole, _) = self._decode(pair), self._decode(WHOLE)
         return ratio(wrong - wrong_when_whole, words)
 
-    def _decode(self, pair: Recommendation) -> NDArray[np.int64]:
-        if pair not in self._errors:
-            parts = [self._parts(index, pair) for index in range(len(self.utterances))]
-            self._find_paths([part for chunks in parts for part in chunks])
-            counts = []
-            for (_, said), chunks in zip(self.utterances, parts, strict=True):
-                heard = self.spell([label for part in chunks for label in self._paths[part]])
-                counts.append(edits(words_of(said), words_of(heard)))
-            self._errors[pair] = np.transpose(counts)
-        return self._errors[pair]
+    def _decode(self, pair: Recommendation, times: int = 1) -> NDArray[np.int64]:
+        """[2, utterance]: the edits and the words, over this many times the first look's speech."""
+        self._pairs.add(pair)
+        ends = np.cumsum([len(samples) for samples, _ in self.utterances])
+        chosen = self.utterances[: 1 + ends.searchsorted(times * self.first_look)]
+        parts = [self._parts(index, pair) for index in range(len(chosen))]
+        self._find_paths([part for chunks in parts for part in chunks])
+        counts = []
+        for (_, said), chunks in zip(chosen, parts, strict=True):
+            heard = self.spell([label for part in chunks for label in self._paths[part]])
+            counts.append(edits(words_of(said), words_of(heard)))
+        return np.transpose(counts)
 
     def _parts(self, utterance: int, pair: Recommendation) -> list[Part]:
         """An utterance's chunks, each with the look-ahead and history of `pair`."""

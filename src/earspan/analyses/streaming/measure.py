@@ -10,12 +10,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from earspan.analyses.streaming.changes import SPREAD, TESTED, Changes
-from earspan.analyses.streaming.chunks import COLUMNS, Chunks, Utterance
+from earspan.analyses.audit.period import chunk_period
+from earspan.analyses.streaming.changes import TESTED, TOGETHER, Changes, cut_places
+from earspan.analyses.streaming.chunks import (
+    COLUMNS,
+    MOST_TIMES,
+    UNCONFIRMED,
+    Chunks,
+    Confirmed,
+    Utterance,
+)
 from earspan.analyses.streaming.cutting import Cutter
 from earspan.analyses.streaming.options import SHORTEST_EXCERPT, CuttingOptions
 from earspan.analyses.streaming.result import (
     HOPELESS,
+    NONE_IS_ENOUGH,
     SIDES,
     ContextResult,
     Recommendation,
@@ -41,7 +50,6 @@ from earspan.stats.ratios import Estimate
 
 EXCERPT_SECONDS, LONGEST_EXCERPT, FEWEST_EXCERPTS = 10, 60, 4
 POOL_SECONDS, PROBE_SECONDS = 3600, 16
-NONE_IS_ENOUGH = Recommendation(math.nan, math.nan)
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +60,8 @@ class Decoding(NamedTuple):
     chunk: float
     """Seconds, in whole frames."""
     words: int
+    """In the table."""
+    confirmed: Confirmed
 
 
 @function_of(CuttingOptions)
@@ -78,15 +88,20 @@ def measure_context(options: CuttingOptions) -> ContextResult:
             position=True,
         )
         assert profile.position
+        ticks = int(seconds * pool.sample_rate) // framing.tick
+        if profile.uncovered >= (0.5 - TESTED) * ticks - 1:
+            raise EarspanError(f"An excerpt of {seconds:.3g} s is too short for {model.name}.")
+        period = _period(profile.runner, profile.position, ticks)
+        drops = _drops(
+            model, options, profile.position.known or bool(period), profile.position, notes
+        )
         # Rounding to bfloat16 would pass for a change in a response, so only decoding uses it.
-        drops = _drops(model, options, profile.position, notes)
         cutter = Cutter(profile.runner.in_float32(), profile.uncovered, drops)
 
-        ticks = int(seconds * pool.sample_rate) // framing.tick
-        if profile.uncovered > (0.5 - SPREAD - TESTED) * ticks:
-            raise EarspanError(f"An excerpt of {seconds:.3g} s is too short for {model.name}.")
+        places = cut_places(ticks, profile.uncovered, options.excerpts, period)
+        excerpts = max(options.excerpts, TOGETHER * len(places))
         changes = Changes(
-            cutter, pool, pool.draw(rng, options.excerpts, ticks * framing.tick), ticks
+            cutter, pool, pool.draw(rng, excerpts, ticks * framing.tick), ticks, places
         )
         with progress_bar("Cutting", show=options.progress) as report:
             curves = changes.curves(report)
@@ -94,7 +109,11 @@ def measure_context(options: CuttingOptions) -> ContextResult:
         spoken = _utterances(model, corpus, options, rng, notes)
         decoding = _decode(replace(cutter, runner=profile.runner), found, spoken, options)
 
-    settings = options.settings() | {"chunk": decoding.chunk, "excerpt": seconds}
+    settings = options.settings() | {
+        "chunk": decoding.chunk,
+        "excerpt": seconds,
+        "excerpts": excerpts,
+    }
     facts = {
         **model.facts(),
         **profile.runner.facts(),
@@ -107,6 +126,8 @@ def measure_context(options: CuttingOptions) -> ContextResult:
         "together": together,
         "decoding_ms": tuple(decoding.recommendation),
         "words": decoding.words,
+        "confirmed": (*decoding.confirmed.increase, decoding.confirmed.words),
+        "period_ms": 1000 * (period or math.nan) * framing.tick / model.sample_rate,
     }
     far = pd.DataFrame(profile.position.far_change.items(), columns=["layer", "far_change"])
     return ContextResult.of(curves, notes, facts, far=far, words=decoding.table).announced()
@@ -149,16 +170,28 @@ def _probe_blocks(pool: Pool, model: Model, tick: int, rng: np.random.Generator)
     return np.stack([speech, speech[::-1]])
 
 
-def _drops(model: Model, options: CuttingOptions, position: Position, notes: list[str]) -> bool:
-    """Whether the past is dropped, and not silenced."""
-    placed = position.known or bool(model.block)
+def _period(runner: Runner, position: Position, ticks: int) -> int | None:
+    """In ticks, that of an output that works in chunks. One that hears all its input shows none."""
+    *_, output = runner.framing.layers.values()
+    tick = runner.framing.tick
+    if position.far_change[output.name]:
+        return None
+    period = chunk_period(runner.model, output, runner.device, int(TESTED * ticks) * tick)
+    return period and math.lcm(period, tick) // tick
+
+
+def _drops(
+    model: Model, options: CuttingOptions, has_positions: bool, position: Position, notes: list[str]
+) -> bool:
+    """Whether the past is dropped, and not silenced. Chunks count as positions."""
+    placed = has_positions or bool(model.block)
     drops = options.past == "drop" if options.past else not placed
     logger.info(
         "The past is %s. The model %s.",
         "dropped" if drops else "silenced",
         "has positions or one input length" if placed else "cannot tell where a sound lies",
     )
-    if drops and position.known:
+    if drops and has_positions:
         notes.append("This model has positions, which dropping the past shifts.")
     if not drops and any(position.far_change.values()):
         notes.append(
@@ -213,10 +246,14 @@ def _utterances(
     rng: np.random.Generator,
     notes: list[str],
 ) -> list[Utterance]:
-    """The speech to decode."""
+    """The speech to decode: enough for the table, and more to confirm the recommendation."""
     if not _decoded_layer(model, options):
         return []
-    said, seconds, chosen = references(corpus, phones=False).said, options.wer_seconds, []
+    said, seconds, chosen = (
+        references(corpus, phones=False).said,
+        MOST_TIMES * options.wer_seconds,
+        [],
+    )
     for index in rng.permutation(list(said)).tolist():
         with suppress(UnusableError):
             chosen.append(Utterance(utterance(corpus.recordings[index], model), said[index]))
@@ -233,7 +270,9 @@ def _decode(
 ) -> Decoding:
     model = cutter.runner.model
     if not spoken:
-        return Decoding(pd.DataFrame(columns=COLUMNS), NONE_IS_ENOUGH, options.chunk, 0)
+        return Decoding(
+            pd.DataFrame(columns=COLUMNS), NONE_IS_ENOUGH, options.chunk, 0, UNCONFIRMED
+        )
     assert model.recogniser
     assert model.recogniser.ctc
     ctc, probed = model.recogniser.ctc, cutter.runner
@@ -242,14 +281,15 @@ def _decode(
     seen = ctc.layer in probed.framing.layers
     runner = replace(probed, framing=framing) if seen else Runner(model, probed.device, framing)
     ticks = max(round(options.chunk * model.sample_rate / framing.tick), 1)
-    chunks = Chunks(Cutter(runner, uncovered, cutter.drops), ctc.spell, spoken, ticks)
+    first_look = options.wer_seconds * model.sample_rate
+    chunks = Chunks(Cutter(runner, uncovered, cutter.drops), ctc.spell, spoken, ticks, first_look)
     amounts = sorted({1000.0 * each for each in options.contexts})
     with progress_bar("Decoding", show=options.progress) as report:
         pair = chunks.search(amounts, options.wer_tolerance, report)
-    table = chunks.table()
-    return Decoding(
-        table,
-        NONE_IS_ENOUGH if table.wer.iloc[-1] >= HOPELESS else pair,
-        ticks * framing.tick / model.sample_rate,
-        sum(len(each.said.split()) for each in spoken),
-    )
+        hopeless = chunks.table().wer.iloc[-1] >= HOPELESS
+        pair, confirmed = chunks.confirm(
+            NONE_IS_ENOUGH if hopeless else pair, amounts, options.wer_tolerance
+        )
+        report(1, 1)
+    chunk_seconds = ticks * framing.tick / model.sample_rate
+    return Decoding(chunks.table(), pair, chunk_seconds, chunks.words, confirmed)

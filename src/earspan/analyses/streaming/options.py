@@ -61,7 +61,10 @@ class CuttingOptions(Options):
         "The increase in word error rate to accept: 0.01 is one point.",
     )
     wer_seconds: float = option(
-        180, Number(0, 1e6), "How much transcribed speech a CTC recogniser decodes. 0 is none."
+        180,
+        Number(0, 1e6),
+        "How much transcribed speech a CTC recogniser decodes at each context. The recommended one "
+        "gets up to eight times that. 0 is none.",
     )
     chunk: float = option(1.0, Number(0.01, 60, "seconds"), "The length of the chunks it decodes.")
     contexts: Sequence[float] = option(
