@@ -172,6 +172,19 @@ def test_a_layer_that_hears_the_whole_input_has_no_bound(make):
     assert "no bound within 4 s, from 'whole' on" in found.finding()
 
 
+def test_a_floor_under_the_loudest_moment_has_no_bound_though_noise_never_meets_it():
+    def features(x):
+        level = pad(x, (39, 0)).unfold(1, 40, 40).square().mean(-1, keepdim=True).log10()
+        return level.maximum(level.amax(1, keepdim=True) - 8)
+
+    assert audit(features).look_ahead_ms == math.inf
+
+
+def test_frames_that_differ_by_chance_have_no_period():
+    found = audit(lambda x: (pad(x, (0, 80))[:, 80::40] > 0)[..., None] * x[:, ::40, None].relu())
+    assert (found.look_ahead_ms, math.isnan(found.period_ms)) == (40, True)
+
+
 def test_a_centred_stft_looks_half_its_window_ahead():
     window = torch.hann_window(200)
     stft = Apply(lambda x: torch.stft(x, 200, HOP, window=window, return_complex=True))

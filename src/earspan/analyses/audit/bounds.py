@@ -7,6 +7,7 @@ from earspan.analyses.audit.cuts import FUTURE, Cuts
 
 EVERY_FRAME_SECONDS = 0.01  # faster frames are tested only where a chunk is likely to end
 POWER_OF_TWO_SECONDS = 0.016
+REPEATS = 8  # of a period, that are checked
 MOST_NEARBY = 25  # frames of an inner layer that are tested around the output's worst
 
 
@@ -44,16 +45,22 @@ class Search:
         if not bound.least < bound.worst < math.inf or self.layers[name].codes:
             return math.nan
         side, hop = self.cuts.side, float(self.layers[name].hop)
-        worst_frames = [
-            frame for frame in self._frames_in_span(name) if self._hears(name, frame, bound.worst)
-        ]
-        first = side * min(side * frame for frame in [*worst_frames, bound.frame])
+
+        def is_worst(frame: int) -> bool:
+            return self._hears(name, side * frame, bound.worst)
+
+        tested = sorted(side * frame for frame in self._frames_in_span(name))
+        first = next(filter(is_worst, tested), side * bound.frame)
+        # A fast layer is tested only where a chunk may end, so frames between count as less.
         passed_a_lesser = hop < self._least_step()
-        for step in self._steps(name):
-            if not self._hears(name, first + side * step, bound.worst):
+        for step in self._borders(name, 1, self.cuts.span):
+            if not is_worst(first + step):
                 passed_a_lesser = True
             elif passed_a_lesser:
-                return step * hop
+                # Frames that differ by chance, as after a maximum, do not go on in this way.
+                repeats = range(first + step, first + int(self.cuts.span / hop), step)[:REPEATS]
+                steady = all(is_worst(frame) and not is_worst(frame - 1) for frame in repeats)
+                return step * hop if steady else math.nan
         return math.nan
 
     def _start(self, name: str) -> None:
@@ -145,9 +152,6 @@ class Search:
         side, hop = self.cuts.side, float(self.layers[name].hop)
         borders = self._borders(name, start, stop)
         return [side * (border - (side == FUTURE)) for border in borders if border * hop > 0]
-
-    def _steps(self, name: str) -> list[int]:
-        return self._borders(name, 1, self.cuts.span)
 
     def _borders(self, name: str, start: float, stop: float) -> list[int]:
         """The frames at which a chunk may begin: all, or of a fast layer those at round times."""

@@ -11,14 +11,17 @@ from contextlib import suppress
 from functools import cache
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from earspan.analyses.audit.sketches import Sketcher
+from earspan.analyses.audit.sketches import Sketcher, Sketches
 from earspan.errors import EarspanError
 from earspan.inputs.audio.recordings import Samples
 
 FUTURE, PAST = 1, -1
 FIRST_PLACES = (0.08, 0.37, 0.71, 0.96, 1.43, 1.87)  # of the first cuts, in spans
+FAR_PLACES = {FUTURE: 1.4, PAST: 0.6}
+PAUSE_PLACE, PAUSE_LENGTH, PAUSE_GAIN = 1.2, 0.05, 1e-5  # the first two in spans, from that cut
 STEP_SECONDS, TAIL_SECONDS = 1.2, 0.3  # an input is whole steps, and goes on past what it tests
 # Loud sound has a spike at the cut, since that one sample decides a bound.
 LEAST_LOUD, SPIKE = 0.5, 10
@@ -43,7 +46,9 @@ class Cuts:
         self._usual, self._fading = ["loud"], set[str]()
         self._done: set[tuple[int, str]] = set()
         self._runs_on = cache(self._tries_length)
-        self._look_first()
+        self._look_far()
+        if self.bounded:
+            self._look_first()
 
     def stamp(self, name: str, frame: float) -> float:
         return self.side * self.sketcher.stamp(name, self.side * frame)
@@ -61,20 +66,48 @@ class Cuts:
     def changes(
         self, cut: int, replacement: Samples, length: int, names: list[str]
     ) -> dict[str, Tensor]:
-        spiked = np.abs(replacement[0]) >= LEAST_LOUD
-        samples = self.sketcher.sound[:length].copy()
-        replaced = slice(max(cut, 0), length) if self.side == FUTURE else slice(0, max(1 - cut, 0))
-        samples[replaced] = replacement[:length][replaced]
-        if spiked and 0 <= abs(cut) < length:
-            samples[abs(cut)] *= SPIKE
+        samples = self._replaced(self.sketcher.sound[:length], cut, replacement)
+        return self.sketcher.change(self.sketcher.plain(length), self._sketches(samples, names))
+
+    def _replaced(self, sound: Samples, cut: int, replacement: Samples) -> Samples:
+        samples = sound.copy()
+        part = slice(max(cut, 0), len(sound)) if self.side == FUTURE else slice(0, max(1 - cut, 0))
+        samples[part] = replacement[: len(sound)][part]
+        if abs(replacement[0]) >= LEAST_LOUD and 0 <= self.side * cut < len(sound):
+            samples[self.side * cut] *= SPIKE
+        return samples
+
+    def _sketches(self, samples: Samples, names: list[str]) -> Sketches:
         self._tick()
-        return self.sketcher.change(
-            self.sketcher.plain(length), self.sketcher.of(samples[None], names)
+        return self.sketcher.of(samples[None], names)
+
+    def _look_far(self) -> None:
+        """Set aside the layers that plainly have no bound, so that no more passes go to them.
+
+        The sound has a pause here, since a floor under the input's loudest moment acts only there.
+        """
+        cut = self.side * round(FAR_PLACES[self.side] * self.span)
+        pause = self.side * cut - self.side * round(PAUSE_PLACE * self.span)
+        sound, length = self.sketcher.sound.copy(), round(PAUSE_LENGTH * self.span)
+        sound[pause - length : pause + length] *= PAUSE_GAIN
+        plain = self._sketches(sound, self.bounded)
+        loud, faint = (
+            self.sketcher.change(
+                plain, self._sketches(self._replaced(sound, cut, each), self.bounded)
+            )
+            for each in (self._sounds["loud"], np.nextafter(sound, self._sounds["loud"]))
         )
+        for name, change in loud.items():
+            frames = self.side * torch.arange(len(change), dtype=torch.float64)
+            stamps = self.stamp(name, 0) + frames * float(self.sketcher.layers[name].hop)
+            far = cut - stamps >= self.span
+            least = max(MOST_ROUNDING, SAFETY * LOUD_OVER_FAINT * float((faint[name] * far).max()))
+            if (change * far).max() > least:
+                self.bounded.remove(name)
 
     def _look_first(self) -> None:
         """A few cuts of the whole input show each layer's rounding, and which have no bound."""
-        length, names = len(self.sketcher.sound), list(self.sketcher.layers)
+        length, names = len(self.sketcher.sound), list(self.bounded)
         places = FIRST_PLACES if self.side == FUTURE else FIRST_PLACES[:4]
         cuts = [self.side * round(place * self.span) for place in places]
         loud, faint, quiet = (

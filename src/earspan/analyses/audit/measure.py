@@ -16,7 +16,7 @@ from earspan.analyses.audit.bounds import Bound, Search
 from earspan.analyses.audit.cuts import FUTURE, PAST, Cuts
 from earspan.analyses.audit.options import AuditOptions
 from earspan.analyses.audit.result import Audit
-from earspan.analyses.audit.sketches import Sketcher
+from earspan.analyses.audit.sketches import MIXTURES, Sketcher
 from earspan.errors import EarspanError
 from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import Samples
@@ -31,7 +31,7 @@ from earspan.runtime.devices import choose_device, running
 
 SURVEY_SECONDS, POOL_SECONDS = 9.6, 120
 USUAL_PASSES = 400  # for the progress bar, since their number is not known beforehand
-LEAK_TRIALS = 8
+LEAK_VALUES = 12  # over which a leak's size is averaged
 
 
 @function_of(AuditOptions)
@@ -149,7 +149,8 @@ def _leak(cuts: Cuts, name: str, bound: Bound, budget: float) -> float:
     middle = int(cuts.span / 2 / cuts.sketcher.layers[name].hop)
     frame = bound.frame if math.isfinite(bound.worst) else middle
     cut = math.floor(cuts.stamp(name, frame) + budget + 1e-6) + 1
-    others = (np.roll(sound, 997 * trial) for trial in range(1, LEAK_TRIALS + 1))
+    trials = math.ceil(LEAK_VALUES / min(cuts.sketcher.layers[name].units, MIXTURES))
+    others = (np.roll(sound, 997 * trial) for trial in range(1, trials + 1))
     changes = [cuts.changes(cut, other, len(sound), [name])[name][frame] for other in others]
     return float((torch.stack(changes).square().mean() / 2).sqrt())  # each holds two sounds' parts
 

@@ -131,7 +131,7 @@ class Audit(Result):
         return [
             *said,
             f"The first module to look past {limit} is '{self.first_over(budget or 0)}'.",
-            f"Sound from there on makes up {self.leak:.2g} of the output's deviation.",
+            f"Sound from there on moves the output by {self.leak:.2g} of its deviation.",
         ]
 
     def _of_offline(self) -> list[str]:
