@@ -39,6 +39,11 @@ def as_tuple(values: Any) -> tuple[Any, ...] | None:
     return tuple(values) if many else (values,)
 
 
+def readable(name: object) -> str:
+    """A file's name as text that can be saved, though its bytes may not be UTF-8."""
+    return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def check_number(name: str, value: object, low: float, high: float, *, whole: bool = False) -> None:
     """Refuse anything but a number from `low` to `high`."""
     kind = Integral if whole else Real

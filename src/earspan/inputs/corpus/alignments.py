@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from praatio.utilities.textgrid_io import parseTextgridStr
-
 from earspan.errors import EarspanError
 from earspan.inputs.corpus.text import read_number, read_text
+from earspan.inputs.corpus.textgrids import read_tiers
 
 TIMIT_RATE = 16_000
+ROUNDING_SECONDS = 0.001  # arithmetic on times can leave a start just under 0
 TIERS = {
     "words": r"words?|ort(?:-mau)?",
     "phones": r"phones?|phonemes?|mau",
@@ -64,22 +64,17 @@ class Alignment:
 
 
 def read_textgrid(path: Path) -> Tiers:
-    text = read_text(path)
-    try:
-        grid = parseTextgridStr("\n".join(text.splitlines()) + "\n")
-        names = [tier["name"] for tier in grid["tiers"]]
-    except Exception as error:  # praatio fails in many ways on a file that is no TextGrid
-        raise EarspanError(f"{path} is not a TextGrid in Praat's text format: {error}") from error
-    tiers: Tiers = {}
-    for tier in grid["tiers"]:
-        name = tier["name"].strip().strip('"').lower()
+    found = read_tiers(path)
+    names, tiers = [name for name, _ in found], Tiers()
+    for name, intervals in found:
         for level, pattern in TIERS.items():
-            if tier["class"] == "IntervalTier" and (
-                match := re.fullmatch(rf"(?:(.*?)[\W_]+)?(?:{pattern})(?:@(.*))?", name)
-            ):
+            match = re.fullmatch(
+                rf"(?:(.*?)[\W_]+)?(?:{pattern})(?:@(.*))?", name.strip('" ').lower()
+            )
+            if match and intervals is not None:
                 tiers[level, match[1] or match[2] or ""] = [
-                    _span(path, start, end, label.splitlines()[0].strip('" '))
-                    for start, end, label in tier["entries"]
+                    _span(path, start, end, label.strip().splitlines()[0].strip('" '))
+                    for start, end, label in intervals
                     if label.strip()
                 ]
     if not tiers:
@@ -125,6 +120,18 @@ def timit_labels(path: Path) -> list[str]:
     return [fields[2].lower() for _, fields in _lines(path, "start end label")]
 
 
+def cropped(tiers: Tiers, start: float, end: float) -> Tiers:
+    """The spans whose middle lies between two times, counted from the first."""
+    return {
+        key: [
+            Span(max(begin, start) - start, min(finish, end) - start, label)
+            for begin, finish, label in spans
+            if 2 * start <= begin + finish < 2 * end
+        ]
+        for key, spans in tiers.items()
+    }
+
+
 def _lines(path: Path, form: str) -> Iterator[tuple[str, list[str]]]:
     for number, line in enumerate(read_text(path).splitlines(), 1):
         fields = line.split()
@@ -136,6 +143,8 @@ def _lines(path: Path, form: str) -> Iterator[tuple[str, list[str]]]:
 
 def _span(place: Path | str, start: str | float, end: str | float, label: str) -> Span:
     span = Span(read_number(place, start), read_number(place, end), label)
+    if -ROUNDING_SECONDS < span.start < 0:
+        span = span._replace(start=0.0)
     if not 0 <= span.start <= span.end < math.inf:
         raise EarspanError(f"{place} has '{label}' from {span.start} s to {span.end} s.")
     return span

@@ -1,24 +1,34 @@
 """Text files, and the words in them."""
 
+import codecs
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
-import charset_normalizer
+import regex
 
 from earspan.errors import EarspanError
 
-ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+TAGS = re.compile(r"\[[^\]]*\]|<[^<>\s]*>|\{[^}]*\}|\+\+\w+\+\+|!sil\b", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:
+    """Valid UTF-8 is always read as such. UTF-16 without its mark is valid too, but has zeros."""
     try:
-        text = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1).best()
+        data = path.read_bytes()
     except OSError as error:
         raise EarspanError(f"Cannot read {path}: {error.strerror}.") from error
-    if text is None:
-        raise EarspanError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return unicodedata.normalize("NFC", str(text))
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    elif b"\0" in data:
+        encodings = ["utf-16-be" if data.index(0) % 2 == 0 else "utf-16-le"]
+    else:
+        encodings = ["utf-8-sig", "cp1252"]
+    for encoding in encodings:
+        with suppress(UnicodeDecodeError):
+            return unicodedata.normalize("NFC", data.decode(encoding))
+    raise EarspanError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
 
 
 def read_number(place: Path | str, text: str | float) -> float:
@@ -29,8 +39,13 @@ def read_number(place: Path | str, text: str | float) -> float:
         raise EarspanError(f"{place} has {text!r} where a number should be.") from None
 
 
+def without_tags(text: str) -> str:
+    """Without marks of what is not speech, such as [noise] and <unk>."""
+    return TAGS.sub(" ", text)
+
+
 def words_of(text: str) -> list[str]:
-    """The words in lower case, without punctuation other than apostrophes inside them."""
-    marks = "".join(char for char in set(text) if unicodedata.category(char)[0] == "M")
-    letters = rf"[\w{marks}]+"
-    return re.findall(rf"{letters}(?:'{letters})*", text.lower().replace("\u2019", "'"))
+    """The words in lower case, without tags, or punctuation other than apostrophes inside them."""
+    # A capital dotted I would keep its dot as a mark of its own.
+    lower = without_tags(text).replace("\u2019", "'").lower().replace("i\u0307", "i")
+    return list(regex.findall(r"\w+(?:'\w+)*", lower))
