@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import warnings
+from contextlib import nullcontext
 from functools import wraps
 from inspect import Parameter, signature
 from typing import Annotated, Any
@@ -22,9 +23,11 @@ from earspan.cli import (
     results,
     windows,
 )
+from earspan.cli.output import first_process
 from earspan.cli.signatures import Command, with_options
 from earspan.inputs.corpus.word_selection import WordSelection
 from earspan.registry import ANALYSES, load
+from earspan.results.storage import as_path, locked
 
 # The analyses whose commands do more than `analyses.plain_command`, by kind.
 OWN_COMMANDS: dict[str, Command] = {
@@ -42,6 +45,7 @@ TOOLS: dict[str, list[Command]] = {
     "Results": [results.report],
     "Corpora": [corpora.align, corpora.download],
 }
+UNLOCKED = ("audit", "download", "report")  # these lock for themselves, or share their folders
 Verbose = Annotated[bool, typer.Option("--verbose", help="Say why each choice was made.")]
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -56,7 +60,14 @@ def _add(command: Command, name: str, panel: str) -> None:
             logger = logging.getLogger("earspan")
             logger.setLevel(logging.INFO)
             logger.addHandler(logging.StreamHandler())
-        command(**given)
+        holds_folder = given.get("out") and name not in UNLOCKED and first_process()
+        try:
+            with locked(as_path(given["out"])) if holds_folder else nullcontext():
+                command(**given)
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise earspan.EarspanError(f"Cannot use {error.filename}: {error.strerror}.") from error
 
     flag = Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=Verbose)
     own = signature(command)

@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ import earspan
 from earspan.analyses.audit.options import AuditOptions
 from earspan.cli import arguments, loading
 from earspan.cli.output import check_folder, deliver
-from earspan.results.storage import as_path
+from earspan.results.storage import as_path, locked
 
 FAILED, ERROR = 1, 2
 
@@ -27,10 +28,11 @@ def audit(
         how, out = loading.taken_from(given), out and as_path(out)
         AuditOptions(model, **given)
         arguments.check_device(given.get("device"))
-        if out:
-            check_folder("audit", out, overwrite=overwrite)
-        result = earspan.audit_streaming(loading.load(model, **how), **given)
-        deliver(result, out, overwrite=overwrite)
+        with locked(out) if out else nullcontext():
+            if out:
+                check_folder("audit", out, overwrite=overwrite)
+            result = earspan.audit_streaming(loading.load(model, **how), **given)
+            deliver(result, out, overwrite=overwrite)
     except earspan.EarspanError as error:
         print(f"Error: {error}", file=sys.stderr)
         raise Exit(ERROR) from None

@@ -30,8 +30,8 @@ def deliver(result: "Result", out: Path | None, *, overwrite: bool) -> None:
     try:
         if out:
             check_folder(result.kind, out, overwrite=overwrite)
-            result.save(out, overwrite=overwrite)
             (out / REPORT).unlink(missing_ok=True)  # it must not outlive its numbers
+            result.save(out, overwrite=overwrite)
             try:
                 earspan.write_report(result, out / REPORT)
             except earspan.EarspanError as error:

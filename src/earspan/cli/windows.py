@@ -32,7 +32,7 @@ def windows(
     arguments.check_device(given.get("device"))
     own_folder = "checkpoint" not in given
     given.setdefault("checkpoint", out / UNFINISHED)
-    replace = overwrite or _holds_early_result(out, given["checkpoint"])
+    replace = overwrite or _may_replace(out, given["checkpoint"])
     if first_process():
         check_folder("windows", out, overwrite=replace)
     loaded = loading.load(model, untrained=untrained, seed=seed, **how)
@@ -62,10 +62,12 @@ def windows(
         shutil.rmtree(out / UNFINISHED)
 
 
-def _holds_early_result(out: Path, unfinished: Path) -> bool:
-    """Whether the result in `out` is an early one of a run that can go on, and so be replaced."""
+def _may_replace(out: Path, unfinished: Path) -> bool:
+    """Whether the result in `out` is of a run that can go on: an early one, or one that was killed
+    as it wrote, since only then is the folder's own unfinished run still there."""
     from earspan.analyses.windows.unfinished import FILE_NAME
     from earspan.results.result import stored_attributes
 
-    can_go_on = (as_path(unfinished) / FILE_NAME).is_file()
-    return can_go_on and stored_attributes(out).get("finished") == 0
+    can_go_on = os.path.isfile(as_path(unfinished) / FILE_NAME)
+    early = stored_attributes(out).get("finished") == 0
+    return can_go_on and (early or unfinished == out / UNFINISHED)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from earspan.errors import EarspanError
@@ -16,6 +16,7 @@ from earspan.models.architectures.building import FAMILIES, as_model, build
 from earspan.models.architectures.network import Network
 from earspan.models.deepspeech_pytorch import read_deepspeech_pytorch
 from earspan.models.model import Model
+from earspan.results.checksums import checksum
 from earspan.results.storage import StrPath, as_path, atomic
 
 CONFIGURATION, FORMAT_VERSION = "recogniser.json", 1
@@ -39,7 +40,7 @@ def numbered_epochs(folder: Path) -> dict[int, Path]:
 def save_epoch(network: Network, folder: Path, epoch: int) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     with atomic(folder / f"epoch-{epoch:04d}.safetensors") as (draft,):
-        draft.write_bytes(save(weights))
+        draft.write_bytes(save(weights, {"checksum": _checksum(weights)}))
 
 
 def configuration_of(blueprint: Blueprint, training: dict[str, Any]) -> dict[str, Any]:
@@ -65,7 +66,7 @@ def load_checkpoint(path: Path, *, untrained: bool) -> Model:
         if file.suffix.lower() == ".safetensors":
             fields = read_configuration(file.parent)["blueprint"]
             blueprint = Blueprint(**fields | {"labels": tuple(fields["labels"])})
-            weights = load_file(file)
+            weights = _read_weights(file)
         else:
             blueprint, weights = read_deepspeech_pytorch(file)
         with torch.device("meta"):  # so that a wrong size is found before it is allocated
@@ -77,6 +78,19 @@ def load_checkpoint(path: Path, *, untrained: bool) -> Model:
     if not untrained:
         network.load_state_dict(weights)
     return as_model(network, str(path), file.stem)
+
+
+def _checksum(weights: dict[str, torch.Tensor]) -> str:
+    return str(checksum(weights[name] for name in sorted(weights)))
+
+
+def _read_weights(file: Path) -> dict[str, torch.Tensor]:
+    with safe_open(file, "pt") as opened:
+        stored = (opened.metadata() or {}).get("checksum")  # the first files had none
+    weights = load_file(file)
+    if stored not in (None, _checksum(weights)):
+        raise ValueError("its weights have changed since they were saved")
+    return weights
 
 
 def _last_epoch(folder: Path) -> Path:

@@ -4,7 +4,6 @@ import math
 import random
 import threading
 import time
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -18,8 +17,9 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
-from earspan.errors import EarspanError
+from earspan.errors import EarspanError, readable
 from earspan.models.recogniser import Recogniser
+from earspan.results.checksums import checksum
 
 # From the processor's allocator, CUDA and MPS, cuBLAS and cuFFT, and cuDNN.
 OUT_OF_MEMORY = ("allocate memory", "out of memory", "alloc_failed", "allocation_failed")
@@ -177,7 +177,7 @@ class Model:
 
     def facts(self) -> dict[str, str]:
         """What a result records of it."""
-        return {"model": self.name, "model_revision": self.revision}
+        return {"model": readable(self.name), "model_revision": self.revision}
 
     def whole(self) -> "Model":
         """The same model with its decoder, if it has one, among what `evaluating` moves."""
@@ -196,11 +196,7 @@ class Model:
 
     def checksum(self) -> int:
         """A number that changes when any weight does."""
-        total = 0
-        for tensor in self._weights():
-            raw = tensor.detach().cpu().contiguous().flatten().view(torch.uint8)
-            total = zlib.crc32(raw.numpy().data, total)
-        return total
+        return checksum(self._weights())
 
     def _weights(self) -> list[Tensor]:
         state = self.module.state_dict() if self.module is not None else {}

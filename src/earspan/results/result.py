@@ -18,7 +18,7 @@ import xarray as xr
 
 from earspan.errors import EarspanError, EarspanWarning
 from earspan.registry import ANALYSES, load
-from earspan.results.storage import StrPath, as_path, atomic, check_writable, write_table
+from earspan.results.storage import StrPath, as_path, atomic, check_writable, locked, write_table
 from earspan.version import __version__
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 SIGNIFICANT = 0.05  # the adjusted p under which a finding claims a difference
 COMPRESSED_FROM = 10_000  # values in an array
-LIBRARIES = ("torch", "transformers", "numpy", "scipy", "soundfile", "soxr", "xarray", "jiwer")
+COMPRESSED = {"zlib": True, "complevel": 1, "shuffle": True}
+LIBRARIES = ("torch", "transformers", "numpy", "scipy", "av", "soxr", "xarray", "jiwer")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,13 +121,15 @@ class Result(ABC):
 
     def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
         """Write `result.nc` and the tables, whole or not at all."""
-        large = [
-            name
+        packing = {
+            name: {"fletcher32": True} | (COMPRESSED if array.size > COMPRESSED_FROM else {})
             for name, array in self.dataset.items()
-            if array.dtype.kind in "fiub" and array.size > COMPRESSED_FROM
-        ]
-        packing = {name: {"zlib": True, "complevel": 1, "shuffle": True} for name in large}
-        with atomic(*self.check_folder(folder, overwrite=overwrite)) as (data, *drafts):
+            if array.dtype.kind in "fiub" and array.ndim and array.size
+        }
+        with (
+            locked(as_path(folder)),
+            atomic(*self.check_folder(folder, overwrite=overwrite)) as (data, *drafts),
+        ):
             # In memory first, because HDF5 can take the process down when a disk fills under it.
             data.write_bytes(self.dataset.to_netcdf(engine="h5netcdf", encoding=packing))
             for method, draft in zip(["to_dataframe", *self.more_tables], drafts, strict=True):

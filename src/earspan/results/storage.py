@@ -1,16 +1,23 @@
-"""Writing files whole or not at all."""
+"""Writing files whole or not at all, and one run at a time."""
 
 import os
+import shutil
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
 
 from earspan.errors import EarspanError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+LOCK, DRAFTS, READY = ".earspan-lock", ".draft-", ".ready-"
+_held: set[tuple[str, int]] = set()  # the folders that are locked, each with its thread
 
 StrPath = str | os.PathLike[str]
 
@@ -24,9 +31,9 @@ def as_path(path: StrPath) -> Path:
 def check_writable(paths: Iterable[Path], *, overwrite: bool) -> None:
     """Refuse now, before any work, what could not or must not be written later."""
     for path in paths:
-        if path.is_dir():
+        if os.path.isdir(path):
             raise EarspanError(f"Cannot write {path}: it is a folder.")
-        if path.exists() and not overwrite:
+        if os.path.exists(path) and not overwrite:
             raise EarspanError(
                 f"{path} already exists. Choose another place, or replace it with --overwrite "
                 "(overwrite=True in Python)."
@@ -41,21 +48,70 @@ def atomic(*paths: Path) -> Iterator[list[Path]]:
     """Give drafts to write, which replace `paths` only once all of them are complete."""
     with _explained(paths[0]):
         paths[0].parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=paths[0].parent) as folder:
+        with tempfile.TemporaryDirectory(prefix=DRAFTS, dir=paths[0].parent) as folder:
             drafts = [Path(folder, path.name) for path in paths]
             yield drafts
             for draft in drafts:
                 with draft.open("rb+") as file:
                     os.fsync(file.fileno())
-            for draft, path in zip(drafts, paths, strict=True):
-                draft.replace(path)
+            ready = Path(folder).with_name(Path(folder).name.replace(DRAFTS, READY))
+            _move_in(Path(folder).rename(ready))
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder, and finish or clear what a killed one left in it."""
+    key = os.path.realpath(folder), threading.get_ident()
+    if key in _held:
+        yield
+        return
+    with ExitStack() as release:
+        with _explained(folder):
+            new = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
+            folder.mkdir(parents=True, exist_ok=True)
+            release.callback(_remove_if_empty, new)
+            try:
+                release.enter_context(FileLock(folder / LOCK).acquire(blocking=False))
+            except Timeout:
+                raise EarspanError(
+                    f"Another run is writing to {folder}. Wait for it, or choose another folder."
+                ) from None
+            release.callback(_remove_lock, folder / LOCK)
+            for ready in folder.glob(f"{READY}*"):
+                _move_in(ready)
+            for drafts in folder.glob(f"{DRAFTS}*"):
+                shutil.rmtree(drafts, ignore_errors=True)
+        _held.add(key)
+        release.callback(_held.remove, key)
+        yield
+
+
+def _move_in(ready: Path) -> None:
+    """Complete drafts replace the files beside their folder. After a kill, this can be repeated."""
+    for draft in sorted(ready.iterdir()):
+        draft.replace(ready.parent / draft.name)
+    ready.rmdir()
+
+
+def _remove_lock(file: Path) -> None:
+    with suppress(OSError):  # its folder may be gone, and Windows keeps an open file
+        file.unlink()
+
+
+def _remove_if_empty(folders: list[Path]) -> None:
+    with suppress(OSError):
+        for folder in folders:
+            folder.rmdir()
 
 
 def write_table(table: "pd.DataFrame", path: Path, digits: int = 6) -> None:
     """Write a CSV or TSV file in which no text can act as a spreadsheet formula."""
     safe = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
     separator = "\t" if path.suffix == ".tsv" else ","
-    safe.to_csv(path, sep=separator, index=False, float_format=f"%.{digits}g")
+    text = safe.to_csv(sep=separator, index=False, float_format=f"%.{digits}g")
+    # Without its mark, Excel takes UTF-8 for the system's own encoding.
+    marked = separator == "," and not text.isascii()
+    path.write_bytes(text.encode("utf-8-sig" if marked else "utf-8"))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from earspan.errors import EarspanError, EarspanWarning, check_choice, extra
@@ -14,7 +14,7 @@ from earspan.models.loading import load_model
 from earspan.models.model import Model, random_state_kept
 from earspan.options import function_of
 from earspan.progress import progress_bar
-from earspan.results.storage import as_path
+from earspan.results.storage import as_path, locked
 from earspan.runtime.devices import choose_device
 from earspan.runtime.memory import memory_reused
 from earspan.runtime.processes import Processes
@@ -35,9 +35,10 @@ def train(options: TrainingOptions) -> Model:
     The same call resumes an interrupted run, and leaves a finished one alone.
     Settings left at None are the preset's.
     """
-    with _training_environment():
+    folder, writes = as_path(options.out), os.environ.get("RANK", "0") == "0"
+    with locked(folder) if writes else nullcontext(), _training_environment():
         _train(options)
-    return load_model(as_path(options.out))
+    return load_model(folder)
 
 
 def _train(options: TrainingOptions) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from torch import Tensor
 
+from earspan.analyses.windows.moments import Moments, Powers
 from earspan.models.model import Model
 from earspan.runtime.bands import Band
 
@@ -55,3 +56,19 @@ def load(file: Any, header: dict[str, Any], tensors: dict[str, Tensor], bands: l
         for index, values in zip(indices, by_band, strict=True):
             target = tensors[f"{stretch}/{duration}/{index}/{part}"]
             target.copy_(values.reshape(target.shape))
+    for name in [each for each in tensors if each.endswith("/powers")]:
+        sums = (tensors[name.replace("powers", part)] for part in ("by_lag", "by_group", "powers"))
+        _check_whole(Moments(*sums))
+
+
+def _check_whole(moments: Moments) -> None:
+    """Format 1 has no checksums, but a unit that is often active has no sum of exactly zero."""
+    powers = Powers(*moments.powers)
+    active = powers.events > powers.segments / 6
+    squares = moments.by_lag[1:].sum(1)
+    lost_powers = (squares > 0).all(0) & ((powers.squares == 0) | (powers.fourth_powers == 0))
+    lost_lags = (moments.by_lag == 0).flatten(0, 1).any(0)
+    lost_groups = (moments.by_group.sum(2) == 0).flatten(0, 1).any(0)
+    uneven = powers.segments != powers.segments.max()
+    if (uneven | lost_powers | (active & (lost_lags | lost_groups))).any():
+        raise ValueError("some of its sums are zeros")

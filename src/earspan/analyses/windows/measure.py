@@ -2,7 +2,7 @@
 
 import math
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 
 from earspan.analyses.windows.engine import Engine
@@ -19,7 +19,7 @@ from earspan.models.loading import model_of
 from earspan.models.model import Stopwatch
 from earspan.options import function_of
 from earspan.progress import progress_bar
-from earspan.results.storage import as_path
+from earspan.results.storage import as_path, locked
 from earspan.runtime.devices import choose_device, running
 from earspan.runtime.processes import Processes
 from earspan.runtime.runner import Runner
@@ -42,9 +42,9 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
     processes = Processes.join(device) if options.distributed else Processes()
     first = processes.rank == 0
     folder = as_path(options.checkpoint) if options.checkpoint and first else None
-    decided = processes.first(decided_in(folder) if folder else None)
 
-    with running(model, device):
+    with locked(folder) if folder else nullcontext(), running(model, device):
+        decided = processes.first(decided_in(folder) if folder else None)
         found = survey(model, device, options.block)
         layers = found.select(as_tuple(options.layers))
         runner = Runner(model, device, framing_of(model, layers, decided))

@@ -33,6 +33,7 @@ PAPER_DURATIONS = (
 )
 FINER_DURATIONS = (0.03, 0.05, 0.07)  # where the paper's lie far apart
 DEFAULT_PRECISION = 0.1
+LEAST_STRETCH = 0.01
 THRESHOLD = Number(0.01, 0.999)
 
 
@@ -126,7 +127,12 @@ class WindowsOptions(Options):
             raise EarspanError("Give segments or precision, not both: each says when to stop.")
         if self.alignments is not None and self.words is None:
             raise EarspanError("Alignments are used to centre segments on words. Give words too.")
-        options.stretch_factors(self.stretch)
+        for factor in options.stretch_factors(self.stretch)[1:]:
+            if abs(factor - 1) < LEAST_STRETCH:
+                raise EarspanError(
+                    f"A stretch of {factor} is too near 1: the adaptation index divides by the "
+                    f"difference, and would be noise. It must differ by {LEAST_STRETCH} or more."
+                )
         if self.durations is None:
             return
         if not 2 <= len(set(self.durations)) <= 200:

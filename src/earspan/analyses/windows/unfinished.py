@@ -19,6 +19,7 @@ from earspan.analyses.windows.experiment import Decided, Experiment
 from earspan.analyses.windows.rounds import Round
 from earspan.analyses.windows.schedule import Schedule
 from earspan.errors import EarspanError
+from earspan.results.checksums import checksum
 from earspan.results.storage import atomic, check_writable
 
 FORMAT_VERSION = 2
@@ -81,6 +82,7 @@ class UnfinishedRun:
             "schedule": asdict(schedule),
         }
         tensors = tensors | {"signature": torch.from_numpy(self.experiment.profile.signature)}
+        header["checksums"] = {name: checksum([tensor]) for name, tensor in tensors.items()}
         with atomic(self.path) as (draft,):
             try:
                 save_file(tensors, draft, metadata={"earspan": json.dumps(header)})
@@ -95,6 +97,8 @@ class UnfinishedRun:
             model, checksum = self.experiment.runner.model, header["identity"]["model weights"]
             if header["format"] == 1 and format1.may_be_checksum(checksum, model):
                 header["identity"]["model weights"] = self.identity["model weights"]
+            if header["format"] == 1:  # whose decoder rounded otherwise. The signature checks it
+                header["identity"]["audio"][0] = self.identity["audio"][0]
             if changed := differences(header["identity"], self.identity):
                 raise _stale(self.path, f"belongs to another measurement. These differ: {changed}")
             if header["format"] == 1 and any(
@@ -118,6 +122,8 @@ class UnfinishedRun:
                 return
             for name, tensor in tensors.items():
                 tensor.copy_(file.get_tensor(name))
+                if checksum([tensor]) != header["checksums"][name]:
+                    raise ValueError(f"its sums '{name}' have changed since they were saved")
 
 
 @contextmanager
