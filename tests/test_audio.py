@@ -12,12 +12,12 @@ from known import RATE, boxcar_window, boxcars, measure, median_window, white_no
 import earspan
 from earspan import EarspanError, EarspanWarning
 from earspan.inputs.audio.pool import Pool, choose_pieces
-from earspan.inputs.audio.recordings import find_recordings
 
 
 def pool_of(audio, sample_rate=None, *, rate=16_000, limit=1e9, normalize=True):
-    recordings, skipped = find_recordings(audio, sample_rate)
-    assert not skipped
+    corpus = earspan.load_corpus(audio, sample_rate=sample_rate)
+    recordings = corpus.recordings
+    assert not corpus.skipped
     return Pool(
         recordings, choose_pieces(recordings, limit, 0), sample_rate=rate, normalize=normalize
     )
@@ -50,8 +50,8 @@ def test_a_tone_comes_out_the_same_from_any_format(tmp_path, name, rate, channel
 
 def test_every_format_sample_is_read(data):
     pool = pool_of(data / "formats")
-    assert len(pool.pieces) == 13
-    assert not pool.skipped
+    assert len(pool.pieces) == 12
+    assert [reason[-10:] for reason in pool.skipped.values()] == ["stereo.sph"]  # its copy
 
 
 @given(st.lists(st.integers(4, 300), min_size=1, max_size=6), st.integers(1, 300))
@@ -113,7 +113,7 @@ def test_bad_files_among_good_ones_are_named_and_left_out(tmp_path):
         (np.zeros(60 * RATE), "silent"),
         (np.zeros(0), "empty"),
         ([], "Too little audio"),
-        ([white_noise(0.3)] * 100, "only up to 0.3 s"),
+        ([white_noise(0.3, seed=seed) for seed in range(100)], "only up to 0.3 s"),
         ("no/such/folder", "There is no file or folder"),
         (np.zeros((2, 2, 2)), "shape"),
         (5, "audio must be"),

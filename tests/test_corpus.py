@@ -22,7 +22,6 @@ from earspan.analyses.windows.design import Design
 from earspan.analyses.windows.rounds import plan_rounds
 from earspan.analyses.windows.stimuli import Stimuli
 from earspan.inputs.audio.pool import Pool, choose_pieces
-from earspan.inputs.audio.recordings import find_recordings
 from earspan.inputs.corpus import download
 from earspan.inputs.corpus.alignments import Alignment, Span, read_ctm, read_textgrid
 from earspan.inputs.corpus.syllables import CONSONANTS, NUCLEI, syllabify
@@ -127,10 +126,10 @@ def test_a_manifest_as_people_save_it(tmp_path, text, encoding):
     ("name", "text", "message"),
     [
         ("m.csv", "audio,text\na.wav,one, two\n", "line 2, has more cells"),
-        ("m.csv", 'audio\ttext\na.wav\t"Well\na.wav\tthen\n', "left open"),
+        ("m.csv", 'audio,text\na.wav,"Well\na.wav,then\n', "left open"),
         ("m.csv", "audio\nb.wav\n", "does not exist"),
         ("m.csv", "speaker\na.wav\n", "no column of recordings"),
-        ("m.csv", "audio,start\na.wav,1\n", "whole audio file"),
+        ("m.csv", "audio,start\na.wav,100\n", "must be in seconds"),
         ("a.ctm", "a 1 0.1 word\n", "line 1, is not"),
         ("a.ctm", "a 1 x 0.1 word\n", "where a number should be"),
         ("a.ctm", "a 1 5 0.1 word\n", "do not belong together"),
@@ -221,7 +220,9 @@ def test_words_are_chosen_by_the_papers_thresholds(spoken):
 
 @pytest.mark.parametrize(("slots", "excerpt"), [(False, None), (True, None), (True, 0)])
 def test_each_word_is_at_the_centre_of_one_segment(slots, excerpt):
-    clock = find_recordings(np.arange(500_000.0), RATE)[0]  # each sample tells its own time
+    clock = earspan.load_corpus(
+        np.arange(500_000.0), sample_rate=RATE
+    ).recordings  # each sample tells its own time
     pool = Pool(clock, choose_pieces(clock, 1e9, 0), sample_rate=RATE, normalize=False)
     words = pool.locate([(0, 10 + 0.5 * index) for index in range(144)], 3000)
     design = Design(RATE, 20, 16_000, 20, 51, slots, excerpt, 20, most_segments=len(words))

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from known import RATE, white_noise
 
+import earspan
 from earspan.analyses.windows.design import Design, round_durations
 from earspan.analyses.windows.moments import Lags, Onsets, reduce
 from earspan.analyses.windows.options import PAPER_DURATIONS
 from earspan.analyses.windows.rounds import plan_rounds
 from earspan.analyses.windows.stimuli import Stimuli
 from earspan.inputs.audio.pool import Pool, choose_pieces
-from earspan.inputs.audio.recordings import find_recordings
 from earspan.inputs.audio.splicing import join
 from earspan.runtime.bands import Band
 from earspan.stats.correlations import pearson
@@ -23,7 +23,7 @@ from earspan.stats.crossings import crossing, crossing_weights
 from earspan.stats.peaks import box_centres, boxed
 from earspan.stats.pooling import smoother
 
-NOISE = find_recordings(white_noise(), RATE)[0]
+NOISE = earspan.load_corpus(white_noise(), sample_rate=RATE).recordings
 POOL = Pool(NOISE, choose_pieces(NOISE, 1e9, 0), sample_rate=RATE)
 designs = st.builds(
     Design,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from earspan.analyses.attention.maps import Maps, as_numpy
 from earspan.errors import EarspanError
 from earspan.inputs.arrays import load_arrays
-from earspan.inputs.audio.recordings import files_under
+from earspan.inputs.folders import files_under
 from earspan.results.storage import as_path
 
 Weights = NDArray[np.float32]

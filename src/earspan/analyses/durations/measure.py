@@ -36,7 +36,7 @@ def measure_durations(options: DurationsOptions) -> DurationsResult:
     aligned = {index: each for index, each in enumerate(corpus.alignments) if each is not None}
     rows = []
     for index, alignment in aligned.items():
-        name = corpus.relative_path(index).as_posix()
+        name = corpus.label(index)
         for level, label, start, end, parts in _structures(alignment):
             rows.append((name, level, label, start, round(1000 * (end - start), 3), parts))
     if not rows:

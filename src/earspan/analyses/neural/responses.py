@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from earspan.errors import EarspanError, check_number
 from earspan.inputs.arrays import load_arrays
-from earspan.inputs.audio.recordings import files_under
+from earspan.inputs.folders import files_under
 from earspan.results.storage import as_path
 
 FORM = "[repetition, time, channel]"

@@ -134,7 +134,7 @@ def _events(sequence: _Sequence, file_name: str, corpus: Corpus, pool: Pool) -> 
         index = pool.starts.searchsorted(onset, side="right") - 1
         piece = pool.pieces[index]
         piece_onset = piece.start / corpus.recordings[piece.recording].sample_rate
-        sources.append(corpus.relative_path(piece.recording).as_posix())
+        sources.append(corpus.label(piece.recording))
         source_onsets.append(piece_onset + (onset - pool.starts[index]) / pool.sample_rate)
     return pd.DataFrame(
         {

@@ -1,5 +1,6 @@
 """The pool that segments are cut from: audio decoded once, into a temporary file."""
 
+import hashlib
 import math
 import os
 import tempfile
@@ -22,6 +23,7 @@ Places = NDArray[np.int64]
 LEVEL = 0.05  # RMS, or 26 dB below full scale: the usual level for speech
 SILENT = 2**-15  # RMS of one step of 16-bit audio
 PIECE_SECONDS = 120
+LEAST_OFFSET = 0.1  # of a piece's RMS: a larger constant offset is taken out
 
 
 class Piece(NamedTuple):
@@ -38,7 +40,9 @@ class _Stored(NamedTuple):
     piece: Piece
     length: int
     """Unstretched, at the pool's sample rate."""
+    mean: float
     variance: float
+    digest: bytes
     offsets: list[int]
     """The byte at which it starts, for each stretch factor."""
 
@@ -72,6 +76,7 @@ class Pool:
         for index, level in levels.items():
             if level < SILENT:
                 self.skipped[recordings[index].name] = "silent"
+        self.skipped |= _copies(stored, recordings, self.skipped)
         # A recording with one bad piece is left out whole.
         kept = [
             each for each in stored if recordings[each.piece.recording].name not in self.skipped
@@ -83,6 +88,9 @@ class Pool:
         self._offsets = offsets.reshape(len(kept), len(self.stretch))
         gains = [LEVEL / levels[piece.recording] if normalize else 1 for piece in self.pieces]
         self._gains = np.array(gains, np.float32)
+        # A quiet recording's gain would turn its offset into the loudest thing in the pool.
+        large = [normalize and each.mean**2 > LEAST_OFFSET**2 * each.variance for each in kept]
+        self._means = np.array([each.mean for each in kept], np.float32) * np.array(large, bool)
 
     @property
     def seconds(self) -> float:
@@ -139,6 +147,7 @@ class Pool:
         for excerpt, offset in zip(excerpts, offsets.tolist(), strict=True):
             self._file.seek(offset)
             self._file.readinto(excerpt.data)
+        excerpts -= self._means[piece, None]
         excerpts *= self._gains[piece, None]
         return excerpts
 
@@ -150,7 +159,9 @@ class Pool:
             samples.tofile(self._file)
         natural = versions[self.stretch.index(1)]
         self.checksum = zlib.crc32(natural.data, self.checksum)
-        return _Stored(piece, len(natural), float(natural.var(dtype=float)), offsets)
+        mean, variance = float(natural.mean(dtype=float)), float(natural.var(dtype=float))
+        digest = hashlib.sha1(natural.data, usedforsecurity=False).digest()
+        return _Stored(piece, len(natural), mean, variance, digest, offsets)
 
     def _decoded(self, pieces: list[Piece]) -> Iterator[tuple[Piece, list[Samples]]]:
         """The pieces that can be decoded. The others' recordings go in `skipped`."""
@@ -167,6 +178,22 @@ class Pool:
         return [
             stretched(samples, self.sample_rate, factor, self._stretcher) for factor in self.stretch
         ]
+
+
+def _copies(
+    stored: list[_Stored], recordings: list[Recording], skipped: dict[str, str]
+) -> dict[str, str]:
+    """The recordings whose pieces are all those of an earlier one, each with that one's name."""
+    by_recording: dict[int, list[bytes]] = defaultdict(list)
+    for each in stored:
+        by_recording[each.piece.recording].append(each.digest)
+    originals: dict[tuple[bytes, ...], str] = {}
+    copies = {}
+    for index, digests in by_recording.items():
+        name = recordings[index].name
+        if name not in skipped and (original := originals.setdefault(tuple(digests), name)) != name:
+            copies[name] = f"a copy of {original}"
+    return copies
 
 
 def _recording_levels(stored: list[_Stored]) -> dict[int, float]:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from pathlib import Path
+from typing import Any
 
 from earspan.errors import EarspanError
 from earspan.inputs.corpus.text import read_text
@@ -46,20 +47,40 @@ def _table(
     path: Path, text: str, separator: str, patterns: dict[str, str]
 ) -> tuple[dict[str, int], int, Rows]:
     """The known columns, the header's width, and the filled rows below it with their lines."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = _rows(text, separator, csv.QUOTE_NONE) if separator == "\t" else []
+        # Between tabs a quote is often mere text, as in Common Voice. Then every row is whole.
+        if len({len(cells) for _, cells in rows[1:]}) != 1:
+            rows = _rows(text, separator, csv.QUOTE_MINIMAL)
     except csv.Error as error:
-        raise EarspanError(f"{path}, line {reader.line_num}, cannot be read: {error}.") from error
-    rows = [(line, cells) for line, cells in rows if any(cells)]
+        raise EarspanError(f"{path} cannot be read as a table: {error}.") from error
     for place, (_, header) in enumerate(rows):
-        names = [re.sub(r"[\s_]", "", cell.lower()) for cell in header]
-        columns = {
-            column: index
-            for index, name in reversed(list(enumerate(names)))
-            for column, pattern in patterns.items()
-            if name not in ("", "name") and re.fullmatch(pattern, name)
-        }
+        columns = columns_among(header, patterns)
         if next(iter(patterns)) in columns:
             return columns, len(header), rows[place + 1 :]
     return {}, 0, []
+
+
+def columns_among(header: list[str], patterns: dict[str, str]) -> dict[str, int]:
+    """The place of the first name that matches each pattern."""
+    names = [re.sub(r"[\s_()]", "", cell.lower()) for cell in header]
+    return {
+        column: index
+        for index, name in reversed(list(enumerate(names)))
+        for column, pattern in patterns.items()
+        if name not in ("", "name") and re.fullmatch(pattern, name)
+    }
+
+
+def _rows(text: str, separator: str, quoting: Any) -> Rows:
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    if quoting == csv.QUOTE_NONE:
+        rows = [(line, list(map(_unquoted, cells))) for line, cells in rows]
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _unquoted(cell: str) -> str:
+    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell)
+    return quoted[1].replace('""', '"') if quoted else cell
