@@ -184,7 +184,7 @@ def model_argument() -> Any:
 
 
 def audio_argument(default: Any = MISSING) -> Any:
-    help = "Files, folders and CSV manifests. In Python, also arrays or a corpus."
+    help = "Files, folders and manifests. In Python, also arrays, a dataset or a corpus."
     return argument(Files(), help, default)
 
 
@@ -205,6 +205,13 @@ def alignments_option() -> Any:
 
 def dictionary_option() -> Any:
     return option(None, File(), "A pronouncing dictionary to take phones from.", setting=False)
+
+
+def language_option() -> Any:
+    help = (
+        "Of the speech: a code such as de for Whisper, or deu for MMS. By default the model's own."
+    )
+    return option(None, Values(), help)
 
 
 def seed_option(decides: str) -> Any:

@@ -70,7 +70,7 @@ def load_huggingface(source: str, revision: str | None, *, untrained: bool) -> M
     parts = Parts(network, audio_part, cache(partial(_tokenizer, files, config)))
     recogniser = None
     if audio_part.is_ctc:
-        recogniser = ctc_recogniser(parts)
+        recogniser = ctc_recogniser(parts, files.path)
     elif config.model_type in OWN_DECODING and config.is_encoder_decoder and path and not lacking:
         recogniser = decoding_recogniser(parts, model.block)
     elif _writes_text(kind, config) and (partly or not lacking):
@@ -129,7 +129,10 @@ def _own_or_base(files: Files, kind: Any) -> Any:
 def _network(kind: Any, config: Any, files: Files, untrained: bool) -> tuple[Any, list[str]]:
     """The network, and the weights that its files lack, which transformers fills at random."""
     if untrained:
-        return kind._from_config(config, dtype=torch.float32).eval(), []
+        network = kind._from_config(config, dtype=torch.float32).eval()
+        if network.can_generate() and files.base().path("generation_config.json"):
+            network.generation_config = files.base().load(transformers.GenerationConfig)
+        return network, []
     return load_weights(kind, config, files)
 
 

@@ -64,7 +64,8 @@ class Files:
 
     def load(self, kind: Any) -> Any:
         """A configuration, extractor, tokenizer or processor, by its class."""
-        return kind.from_pretrained(self.source, revision=self.commit, trust_remote_code=False)
+        safely = {"trust_remote_code": False} if kind.__name__.startswith("Auto") else {}
+        return kind.from_pretrained(self.source, revision=self.commit or "main", **safely)
 
     def weights_folder(self) -> Path:
         """Fetch the weights. Given an id, transformers could ask a service to convert them."""

@@ -1,7 +1,9 @@
 """Text from any Hugging Face model that generates it, with the inputs that its processor makes."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from earspan.models.capture import Capture
 from earspan.models.huggingface_text import hushed, sentence_case
 from earspan.models.recogniser import Attention, Recogniser
 
+LANGUAGE = ("language", "source_language")  # what processors call it
 REQUEST = "Transcribe the speech."
 TOKENS_PER_SECOND, FEWEST_TOKENS = 30, 16  # the most that may be written. Speech has about 4
 
@@ -21,26 +24,58 @@ def prompted_recogniser(
     """`network` and `processor` load theirs when first called, since only text needs them."""
     held = nn.ModuleDict({"network": audio_part})
 
+    chosen: list[str] = []
+
+    @contextmanager
+    def speaking(language: str | None) -> Iterator[list[str]]:
+        chosen[:] = [language] if language else []
+        try:
+            yield []
+        finally:
+            chosen.clear()
+
+    def inputs_of(samples: Tensor) -> dict[str, Tensor]:
+        with hushed():
+            return _inputs(processor(), samples, *chosen)
+
     def load_rest() -> None:
         processor()  # first, since it is the quicker to find missing
         held["network"] = network()
 
     def transcribe(utterances: list[Tensor]) -> list[str]:
-        rows = [_generate(network(), processor(), samples) for samples in utterances]
+        rows = [
+            _generate(network(), inputs_of(samples), _seconds(processor(), samples))
+            for samples in utterances
+        ]
         return [_text(processor(), row) for row in rows]
 
     def attend(samples: Tensor, text: str | None) -> list[Attention]:
-        return _cross_attention(network(), processor(), samples, text)
+        tokenizer, inputs = processor().tokenizer, inputs_of(samples)
+        if text is None:
+            written = _generate(network(), inputs, _seconds(processor(), samples))
+            tokens = [token for token in written if token not in tokenizer.all_special_ids]
+        else:
+            tokens = tokenizer.encode(sentence_case(text), add_special_tokens=False)
+        return _cross_attention(network(), inputs, tokens, samples.device)
 
     crosses = config.is_encoder_decoder and not hasattr(config, "blank_token_id")
-    return Recogniser(held, transcribe, attend=attend if crosses else None, load_rest=load_rest)
+    return Recogniser(
+        held, transcribe, attend=attend if crosses else None, speaking=speaking, load_rest=load_rest
+    )
 
 
-def _inputs(processor: Any, samples: Tensor) -> dict[str, Tensor]:
+def _inputs(processor: Any, samples: Tensor, language: str | None = None) -> dict[str, Tensor]:
     """The features of one utterance, with the prompt that asks for its transcript."""
     audio, rate = samples.cpu().numpy(), processor.feature_extractor.sampling_rate
+
+    def with_language(function: Any) -> Any:
+        taken = inspect.signature(function).parameters
+        return partial(
+            function, **{name: language for name in LANGUAGE if language and name in taken}
+        )
+
     if hasattr(processor, "apply_transcription_request"):
-        inputs = processor.apply_transcription_request(audio=audio)
+        inputs = with_language(processor.apply_transcription_request)(audio=audio)
     elif getattr(processor, "chat_template", None):
         content = [{"type": "audio", "audio": audio}, {"type": "text", "text": REQUEST}]
         inputs = processor.apply_chat_template(
@@ -51,16 +86,18 @@ def _inputs(processor: Any, samples: Tensor) -> dict[str, Tensor]:
             return_tensors="pt",
         )
     else:
-        inputs = processor(audio=audio, sampling_rate=rate, return_tensors="pt")
+        inputs = with_language(processor)(audio=audio, sampling_rate=rate, return_tensors="pt")
     return {name: x.to(samples.device) for name, x in inputs.items() if isinstance(x, Tensor)}
 
 
-def _generate(network: Any, processor: Any, samples: Tensor) -> list[int]:
+def _seconds(processor: Any, samples: Tensor) -> float:
+    return float(len(samples) / processor.feature_extractor.sampling_rate)
+
+
+def _generate(network: Any, inputs: dict[str, Tensor], seconds: float) -> list[int]:
     """The tokens that follow the prompt, by greedy search."""
-    seconds = len(samples) / processor.feature_extractor.sampling_rate
     most = FEWEST_TOKENS + round(TOKENS_PER_SECOND * seconds)
     with hushed():
-        inputs = _inputs(processor, samples)
         output = network.generate(**inputs, num_beams=1, do_sample=False, max_new_tokens=most)
     tokens = getattr(output, "sequences", output)[0].tolist()
     prompt = inputs.get("input_ids", inputs.get("decoder_input_ids", torch.empty(1, 0)))[0].tolist()
@@ -75,19 +112,12 @@ def _text(processor: Any, tokens: list[int]) -> str:
 
 
 def _cross_attention(
-    network: Any, processor: Any, samples: Tensor, text: str | None
+    network: Any, inputs: dict[str, Tensor], tokens: list[int], device: torch.device
 ) -> list[Attention]:
-    """Each decoder layer's, at the steps that write the tokens of `text`."""
-    tokenizer = processor.tokenizer
-    if text is None:
-        written = _generate(network, processor, samples)
-        tokens = [token for token in written if token not in tokenizer.all_special_ids]
-    else:
-        tokens = tokenizer.encode(sentence_case(text), add_special_tokens=False)
-    inputs = _inputs(processor, samples)
+    """Each decoder layer's, at the steps that write these tokens."""
     start = torch.tensor([[network.generation_config.decoder_start_token_id or 0]])
     prompt = inputs.pop("decoder_input_ids", start)[0].tolist()
-    ids = torch.tensor([prompt + tokens], device=samples.device)
+    ids = torch.tensor([prompt + tokens], device=device)
 
     weights: list[Tensor] = []
     forget_the_encoders = network.get_decoder().register_forward_pre_hook(

@@ -5,14 +5,14 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor
 from torch.nn import functional
+from transformers.utils.logging import get_logger
 
 from earspan.errors import UnusableError
 from earspan.inputs.quieting import quieted
@@ -21,6 +21,7 @@ from earspan.models.capture import Capture
 from earspan.models.huggingface_audio_part import AudioPart
 from earspan.models.huggingface_ctc import CtcLogits
 from earspan.models.huggingface_features import Features
+from earspan.models.huggingface_languages import WhisperPrompt, with_mms_adapter
 from earspan.models.recogniser import Attention, Ctc, Recogniser
 
 
@@ -36,7 +37,8 @@ class Parts:
         return self.audio_part.features
 
 
-def ctc_recogniser(parts: Parts) -> Recogniser:
+def ctc_recogniser(parts: Parts, fetch: Callable[[str], Any]) -> Recogniser:
+    """`fetch` gets one of the model's files by name."""
     logits_of = CtcLogits(parts.network, parts.features)
 
     def spell(path: list[int]) -> str:
@@ -49,26 +51,34 @@ def ctc_recogniser(parts: Parts) -> Recogniser:
     def transcribe(utterances: list[Tensor]) -> list[str]:
         return [spell(logits.argmax(-1).tolist()) for logits in logits_of(utterances)]
 
-    return Recogniser(parts.network, transcribe, ctc=Ctc("log_probs", spell))
+    recogniser = Recogniser(parts.network, transcribe, ctc=Ctc("log_probs", spell))
+    if getattr(parts.network.config, "adapter_attn_dim", None):
+        speaking = partial(with_mms_adapter, parts.network, parts.tokenizer, fetch)
+        return replace(recogniser, speaking=speaking)
+    return recogniser
 
 
 def decoding_recogniser(parts: Parts, block: float | None) -> Recogniser:
     """`block` is the one input length of a Whisper, in seconds."""
     length = round((block or 0) * parts.features.extractor.sampling_rate)
+    prompt = WhisperPrompt(parts.network, parts.tokenizer) if block else None
 
     def transcribe(utterances: list[Tensor]) -> list[str]:
         together = all(len(samples) <= length for samples in utterances)
         groups = [utterances] if together else [[samples] for samples in utterances]
-        rows = [row for group in groups for row in _generate(parts, group, length)]
+        rows = [row for group in groups for row in _generate(parts, prompt, group, length)]
         with hushed():
             return [parts.tokenizer().decode(row, skip_special_tokens=True) for row in rows]
 
-    return Recogniser(parts.network, transcribe, attend=partial(_attend, parts, length))
+    recogniser = Recogniser(
+        parts.network, transcribe, attend=partial(_attend, parts, prompt, length)
+    )
+    return replace(recogniser, speaking=prompt.speaking) if prompt else recogniser
 
 
 def hushed() -> AbstractContextManager[None]:
     """Keep transformers' reports and advice off the terminal."""
-    return quieted(transformers.logging.get_logger(), below=logging.ERROR)
+    return quieted(get_logger(), below=logging.ERROR)
 
 
 def _padded_features(parts: Parts, utterances: list[Tensor], length: int) -> Tensor:
@@ -81,7 +91,9 @@ def _padded_features(parts: Parts, utterances: list[Tensor], length: int) -> Ten
     return parts.features(torch.stack(rows))
 
 
-def _generate(parts: Parts, utterances: list[Tensor], length: int) -> list[list[int]]:
+def _generate(
+    parts: Parts, whisper: WhisperPrompt | None, utterances: list[Tensor], length: int
+) -> list[list[int]]:
     """Each utterance's tokens, by greedy search. `length` is a Whisper's input, or else 0.
 
     Whisper goes through longer audio by its own time stamps.
@@ -94,27 +106,29 @@ def _generate(parts: Parts, utterances: list[Tensor], length: int) -> list[list[
         mask = real_frames(torch.tensor(counts, device=inputs.device), inputs.shape[-1]).int()
     else:
         mask = torch.ones(inputs.shape[:2], dtype=torch.int, device=inputs.device)
-    options: dict[str, Any] = {"return_timestamps": long} if length else {}
-    if _multilingual(parts):
-        options["task"] = "transcribe"
+    options = {"max_length": parts.network.config.max_target_positions}
     with hushed():
+        if whisper:
+            options |= {"return_timestamps": long} | whisper.options(inputs)
         rows = parts.network.generate(
             inputs, attention_mask=mask, num_beams=1, do_sample=False, **options
         )
     return rows.tolist()
 
 
-def _attend(parts: Parts, length: int, samples: Tensor, text: str | None) -> list[Attention]:
+def _attend(
+    parts: Parts, whisper: WhisperPrompt | None, length: int, samples: Tensor, text: str | None
+) -> list[Attention]:
     """Each decoder layer's cross-attention, at the steps that write the tokens of `text`."""
     network, tokenizer = parts.network, parts.tokenizer()
     if text is None:
-        (written,) = _generate(parts, [samples], length)
+        (written,) = _generate(parts, whisper, [samples], length)
         tokens = [token for token in written if token not in tokenizer.all_special_ids]
     else:
         spoken = f" {sentence_case(text)}" if length else text
         tokens = tokenizer.encode(spoken, add_special_tokens=False, split_special_tokens=True)
     encoded = network.get_encoder()(_padded_features(parts, [samples], length))
-    prompt = _prompt(parts, encoded) if length else [network.config.decoder_start_token_id]
+    prompt = whisper.tokens(encoded) if whisper else [network.config.decoder_start_token_id]
     if len(prompt) + len(tokens) > network.config.max_target_positions:
         raise UnusableError("its transcript is longer than the decoder's input")
 
@@ -136,20 +150,6 @@ def _attend(parts: Parts, length: int, samples: Tensor, text: str | None) -> lis
     heard = encoded[0][0, :real]
     crossing = zip(weights[1::2], states, strict=True)  # each layer attends to itself first
     return [Attention(each[:, writing, :real], state, heard) for each, state in crossing]
-
-
-def _multilingual(parts: Parts) -> bool:
-    return bool(getattr(parts.network.generation_config, "is_multilingual", False))
-
-
-def _prompt(parts: Parts, encoded: Any) -> list[int]:
-    """The tokens that start Whisper's decoder, with the language that it detects."""
-    settings = parts.network.generation_config
-    prompt = [settings.decoder_start_token_id]
-    if _multilingual(parts):
-        language = parts.network.detect_language(encoder_outputs=encoded)
-        prompt += [int(language), settings.task_to_id["transcribe"]]
-    return [*prompt, parts.tokenizer().convert_tokens_to_ids("<|notimestamps|>")]
 
 
 def sentence_case(text: str) -> str:

@@ -1,6 +1,7 @@
 """What a model that writes text or phones can do beyond giving its layers."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,5 +37,7 @@ class Recogniser:
     ctc: Ctc | None = None
     attend: Callable[[Tensor, str | None], list[Attention]] | None = None
     """Cross-attention by layer, following a transcript, or its own output if given none."""
+    speaking: Callable[[str | None], AbstractContextManager[list[str]]] = lambda _: nullcontext([])
+    """While this is entered it hears that language, or its own. Any that it guesses are listed."""
     load_rest: Callable[[], object] = lambda: None
     """Completes a `network` of which only the audio encoder has been loaded."""

@@ -1,6 +1,8 @@
 """Running a recogniser over recordings."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
@@ -24,6 +26,19 @@ def recogniser_of(model: Model) -> Recogniser:
             "Face model with a CTC head or a decoder."
         )
     return model.recogniser
+
+
+@contextmanager
+def speaking(model: Model, language: str | None, notes: list[str]) -> Iterator[None]:
+    """Around all transcribing. If the model had to guess languages, `notes` gets them."""
+    if not isinstance(language, str | None):
+        raise EarspanError(f"language must be a code such as 'de', not {language!r}.")
+    with model.recogniser.speaking(language) if model.recogniser else nullcontext([]) as guessed:
+        yield
+    if guessed:
+        shares = Counter(guessed).most_common()
+        listed = ", ".join(f"{name} ({count / len(guessed):.1%})" for name, count in shares)
+        notes.append(f"{model.name} guessed the language: {listed}. Name it with `language`.")
 
 
 def transcribe(

@@ -91,8 +91,17 @@ def _parse_heads(heads: Any) -> list[Head]:
 
 
 def _fill_from_arrays(maps: Maps, options: AttentionOptions) -> _Source:
-    if any([options.best, options.decode, options.alignments, options.dictionary, options.device]):
-        raise EarspanError("best, decode, device and phones need a model and audio.")
+    if any(
+        [
+            options.best,
+            options.decode,
+            options.alignments,
+            options.dictionary,
+            options.device,
+            options.language,
+        ]
+    ):
+        raise EarspanError("best, decode, language, device and phones need a model and audio.")
     notes = add_matrices(maps, options.model, options.seed)
     return _Source({"model": "the given matrices", "audio": "", "attention": "attention"}, notes)
 
@@ -105,7 +114,9 @@ def _fill_from_model(maps: Maps, options: AttentionOptions) -> _Source:
         options.audio, alignments=options.alignments, sample_rate=options.sample_rate
     )
     device = choose_device(model, options.device)
-    listener = Listener(model, corpus, device, options.dictionary, options.progress)
+    listener = Listener(
+        model, corpus, device, options.dictionary, options.language, options.progress
+    )
     kind = listener.fill(maps, best=options.best, decode=options.decode, seed=options.seed)
     facts = model.facts() | listener.facts | {"audio": corpus.name, "attention": kind}
     return _Source(facts, listener.notes)

@@ -14,6 +14,7 @@ from earspan.inputs.audio.pool import Piece, cut
 from earspan.inputs.corpus.corpus import Corpus
 from earspan.inputs.corpus.references import References, references
 from earspan.inputs.corpus.scoring import errors
+from earspan.inputs.corpus.text import without_tags
 from earspan.models.capture import self_attention
 from earspan.models.model import Model
 from earspan.models.recogniser import Attention
@@ -22,7 +23,7 @@ from earspan.progress import progress_bar
 from earspan.results.storage import StrPath
 from earspan.runtime.devices import running
 from earspan.runtime.runner import Runner
-from earspan.runtime.transcribing import recogniser_of, transcribe
+from earspan.runtime.transcribing import recogniser_of, speaking, transcribe
 from earspan.runtime.utterances import SHORTEST_SECONDS, utterance_runner
 
 CROSS_SECONDS, SELF_SECONDS = 40, 20  # the longest parts. Self-attention grows with the square
@@ -34,6 +35,7 @@ class Listener:
     corpus: Corpus
     device: torch.device
     dictionary: StrPath | None
+    language: str | None
     progress: bool
     skipped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -47,10 +49,11 @@ class Listener:
         longest = self.model.block or (CROSS_SECONDS if attends else SELF_SECONDS)
         texts: dict[int, str | None] = {}
         if recogniser and attends and not decode:
-            texts |= self._spoken.said if recogniser.phones else enumerate(self.corpus.transcripts)
+            texts |= self._spoken.said if recogniser.phones else enumerate(self._words)
         rng, forced = np.random.default_rng(seed), 0
 
-        with running(self.model.whole() if attends or best else self.model, self.device):
+        used = self.model.whole() if attends or best else self.model
+        with speaking(self.model, self.language, self.notes), running(used, self.device):
             runner = utterance_runner(self.model, self.device, recordings)
             fold = max((layer.fold for layer in runner.framing.layers.values()), default=PLAIN)
             chosen = self._best(runner, best, rng) if best else list(range(len(recordings)))
@@ -103,6 +106,12 @@ class Listener:
                 raise UnusableError("the model wrote nothing, or its weights are not finite")
         return layers
 
+    @property
+    def _words(self) -> list[str | None]:
+        return [
+            " ".join(without_tags(text or "").split()) or None for text in self.corpus.transcripts
+        ]
+
     @cached_property
     def _spoken(self) -> References:
         phones = bool(recogniser_of(self.model).phones)
@@ -114,10 +123,13 @@ class Listener:
         """The recordings with the lowest error rates. Ties are broken at random."""
         spoken, phones = self._spoken, recogniser_of(self.model).phones
         spoken.require_some()
+        normaliser = spoken.normaliser(self.language)
         recordings, rates = {index: self.corpus.recordings[index] for index in spoken.said}, {}
         with progress_bar("Scoring", show=self.progress) as report:
             for index, heard in transcribe(runner, recordings, spoken.skipped):
-                (wrong, tokens), *_ = errors(spoken.said[index], heard, phones).values()
+                (wrong, tokens), *_ = errors(
+                    spoken.as_written(index), heard, normaliser, phones
+                ).values()
                 rates[index] = wrong / max(tokens, 1)
                 report(len(rates), len(recordings))
         self.skipped |= spoken.skipped

@@ -33,8 +33,8 @@ class AttentionOptions(Options):
     model: Any = argument(
         Values(),
         "A model, or a name that `load_model` takes. Or, without audio, a list of [step, frame] "
-        "matrices or of "
-        ".npy or .npz files. Each may have axes for heads, or layers and heads, in front.",
+        "matrices or of .npy or .npz files. Each may have axes for heads, or layers and heads, "
+        "in front.",
     )
     audio: Any = options.audio_argument(default=None)
     _: KW_ONLY
@@ -59,6 +59,7 @@ class AttentionOptions(Options):
     decode: bool = option(
         False, Flag(), "Follow the model's own output even where there is a transcript."
     )
+    language: str | None = options.language_option()
     alignments: StrPath | None = options.alignments_option()
     dictionary: StrPath | None = options.dictionary_option()
     cells: int = option(

@@ -39,6 +39,10 @@ class ScoringOptions(Options):
     phones: bool = option(
         False, Flag(), "Take a Hugging Face model's output as phones, with spaces between them."
     )
+    language: str | None = options.language_option()
+    verbatim: bool = option(
+        False, Flag(), "Compare numbers, spellings and abbreviations as they are written."
+    )
     alignments: StrPath | None = options.alignments_option()
     dictionary: StrPath | None = options.dictionary_option()
     device: str | torch.device | None = options.device_option()

@@ -38,8 +38,9 @@ class Scores(Result):
         return self.table().dropna(axis="columns", how="all")
 
     def rates(self) -> list[str]:
-        """Those of wer, cer and per that were measured."""
-        return [metric for metric in METRICS if self.dataset[f"{metric}_tokens"].notnull().any()]
+        """Those of wer, cer and per that were measured, with the main one first."""
+        order = ["cer", "wer"] if self.dataset.attrs.get("unspaced") else METRICS
+        return [metric for metric in order if self.dataset[f"{metric}_tokens"].notnull().any()]
 
     def nearest(self, target: float, rate: str | None = None) -> str:
         """The name of the model whose `rate` on natural speech is nearest to `target`."""
@@ -62,7 +63,9 @@ class Scores(Result):
         count = self.table().recording.nunique()
         audio, source = self.dataset.audio, self.dataset.phones_from
         phones = f", with phones from {source}" if source else ""
-        return f"Error rates by greedy search on {count:,} recordings of {audio}{phones}."
+        rules = self.dataset.attrs.get("normaliser")
+        compared = f" Text is compared {rules}." if rules else ""
+        return f"Error rates by greedy search on {count:,} recordings of {audio}{phones}.{compared}"
 
     def readable_tables(self) -> list[pd.DataFrame]:
         table = self.to_dataframe()

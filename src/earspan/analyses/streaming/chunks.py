@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from earspan.analyses.streaming.cutting import Cut, Cutter
 from earspan.analyses.streaming.result import NONE_IS_ENOUGH, Recommendation, least
 from earspan.inputs.audio.recordings import Samples
+from earspan.inputs.corpus.normalising import Normaliser
 from earspan.inputs.corpus.scoring import edits
-from earspan.inputs.corpus.text import words_of
 from earspan.stats.ratios import LOOKS, Estimate, ratio, ratio_at_a_look
 
 WHOLE = Recommendation(math.inf, math.inf)
@@ -51,6 +51,7 @@ class Chunks:
     """For the layer of log-probabilities alone."""
     spell: Callable[[list[int]], str]
     utterances: list[Utterance]
+    normaliser: Normaliser
     ticks: int
     """In a chunk."""
     first_look: float
@@ -126,7 +127,7 @@ class Chunks:
         counts = []
         for (_, said), chunks in zip(chosen, parts, strict=True):
             heard = self.spell([label for part in chunks for label in self._paths[part]])
-            counts.append(edits(words_of(said), words_of(heard)))
+            counts.append(edits(*self.normaliser.pair(said, heard)))
         return np.transpose(counts)
 
     def _parts(self, utterance: int, pair: Recommendation) -> list[Part]:

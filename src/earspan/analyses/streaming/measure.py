@@ -34,6 +34,7 @@ from earspan.errors import EarspanError, UnusableError, as_tuple, check_choice, 
 from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.corpus import Corpus, load_corpus
+from earspan.inputs.corpus.normalising import Normaliser
 from earspan.inputs.corpus.references import references
 from earspan.models.layers import Survey, survey
 from earspan.models.loading import model_of
@@ -249,14 +250,13 @@ def _utterances(
     """The speech to decode: enough for the table, and more to confirm the recommendation."""
     if not _decoded_layer(model, options):
         return []
-    said, seconds, chosen = (
-        references(corpus, phones=False).said,
-        MOST_TIMES * options.wer_seconds,
-        [],
-    )
-    for index in rng.permutation(list(said)).tolist():
+    spoken, seconds, chosen = references(corpus, phones=False), MOST_TIMES * options.wer_seconds, []
+    spoken.leave_out_copies()
+    for index in rng.permutation(list(spoken.said)).tolist():
         with suppress(UnusableError):
-            chosen.append(Utterance(utterance(corpus.recordings[index], model), said[index]))
+            chosen.append(
+                Utterance(utterance(corpus.recordings[index], model), spoken.as_written(index))
+            )
             seconds -= corpus.recordings[index].seconds
         if seconds <= 0:
             break
@@ -281,8 +281,11 @@ def _decode(
     seen = ctc.layer in probed.framing.layers
     runner = replace(probed, framing=framing) if seen else Runner(model, probed.device, framing)
     ticks = max(round(options.chunk * model.sample_rate / framing.tick), 1)
+    normaliser = Normaliser.of((each.said for each in spoken), None, verbatim=False)
     first_look = options.wer_seconds * model.sample_rate
-    chunks = Chunks(Cutter(runner, uncovered, cutter.drops), ctc.spell, spoken, ticks, first_look)
+    chunks = Chunks(
+        Cutter(runner, uncovered, cutter.drops), ctc.spell, spoken, normaliser, ticks, first_look
+    )
     amounts = sorted({1000.0 * each for each in options.contexts})
     with progress_bar("Decoding", show=options.progress) as report:
         pair = chunks.search(amounts, options.wer_tolerance, report)

@@ -10,6 +10,7 @@ from earspan.errors import EarspanError, UnusableError, extra
 from earspan.inputs.corpus.aligner import guess_phones
 from earspan.inputs.corpus.alignments import Alignment, timit_labels
 from earspan.inputs.corpus.corpus import Corpus, NoAlignmentsError
+from earspan.inputs.corpus.normalising import Normaliser
 from earspan.inputs.corpus.scoring import is_arpabet, plain_arpabet
 from earspan.inputs.corpus.text import read_text, words_of
 from earspan.results.storage import StrPath, as_path
@@ -35,6 +36,21 @@ class References(NamedTuple):
     def leave_out(self, index: int, reason: str) -> None:
         del self.said[index]
         self.skipped[self.corpus.recordings[index].name] = reason
+
+    def as_written(self, index: int) -> str:
+        """What is scored: the phones, or the transcript with its digits and signs."""
+        return self.said[index] if self.source else self.corpus.transcripts[index] or ""
+
+    def normaliser(self, language: str | None, *, verbatim: bool = False) -> Normaliser:
+        return Normaliser.of(self.said.values(), language, verbatim=verbatim)
+
+    def leave_out_copies(self) -> None:
+        """A copy of a file, with the same words, would count as more evidence."""
+        originals: dict[object, int] = {}
+        for index, said in list(self.said.items()):
+            first = originals.setdefault((self.corpus.recordings[index].identity, said), index)
+            if first != index:
+                self.leave_out(index, f"a copy of {self.corpus.recordings[first].name}")
 
     def require_some(self) -> None:
         if not self.said:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import jiwer
 
-from earspan.inputs.corpus.text import words_of
+from earspan.inputs.corpus.normalising import Normaliser, characters
 
 SILENCE = "sil"
 FOLDING = {
@@ -38,11 +38,13 @@ def edits(said: list[str], heard: list[str]) -> tuple[int, int]:
     return counts.substitutions + counts.deletions + counts.insertions, len(said)
 
 
-def errors(said: str, heard: str, phones: tuple[str, ...] = ()) -> dict[str, tuple[int, int]]:
+def errors(
+    said: str, heard: str, normaliser: Normaliser, phones: tuple[str, ...] = ()
+) -> dict[str, tuple[int, int]]:
     """Edits and tokens for each error rate, the main one first.
 
     `phones` is the inventory of a recogniser of phones.
-    Case and punctuation do not count, and spaces are characters. Silence counts only if both the
+    Spaces are characters. Silence counts only if both the
     reference and the inventory mark it.
     """
     if phones:
@@ -51,5 +53,5 @@ def errors(said: str, heard: str, phones: tuple[str, ...] = ()) -> dict[str, tup
             silence = all(SILENCE in folded(each) for each in (pair[0], phones))
             pair = [folded(each, silence=silence) for each in pair]
         return {"per": edits(*pair)}
-    words = words_of(said), words_of(heard)
-    return {"wer": edits(*words), "cer": edits(*(list("|".join(each)) for each in words))}
+    words = normaliser.pair(said, heard)
+    return {"wer": edits(*words), "cer": edits(*map(characters, words))}
