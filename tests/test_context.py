@@ -140,6 +140,11 @@ def test_every_phase_of_a_chunk_is_cut_and_the_table_agrees(chunk, more, truth):
     assert (result.dataset.period_ms, result.delay_ms) == (20 * chunk, truth)
 
 
+@pytest.mark.parametrize(("chunk", "excerpt"), [(100, 5), (170, 10)])
+def test_a_period_longer_than_the_excerpts_room_is_cut_whole(chunk, excerpt):
+    assert context(chunked(chunk, 0), tolerance=1e-5, excerpt=excerpt).recommendation == (20, 0)
+
+
 def test_a_chunk_past_the_tested_range_is_shown_as_such():
     result = context(chunked(200, 4), tolerance=1e-5)
     assert result.readable_tables()[0]["look-ahead (ms)"].item() == ">3500"

@@ -41,8 +41,8 @@ def cut_places(ticks: int, uncovered: int, excerpts: int, period: int | None) ->
     """
     first, count = int(TESTED * ticks) + uncovered, excerpts // TOGETHER
     room = ticks - 2 * first
-    if period and period <= room:
-        start = first + (room - period) // 2
+    if period:
+        start = first + max(room - period, 0) // 2
         return [start + index % period for index in range(math.ceil(count / period) * period)]
     # Multiples of the golden ratio spread evenly over any period.
     return [first + int(room * (index * GOLDEN % 1)) for index in range(count)]
@@ -57,6 +57,9 @@ class Changes:
         self.cutter, self.pool, self.centres, self.ticks = cutter, pool, centres, ticks
         self.framing = cutter.runner.framing
         self.tested = int(TESTED * ticks)
+        whole = max(ticks, max(places) + self.tested + cutter.uncovered + 1)
+        self._length = whole * self.framing.tick
+        """An excerpt goes on from its own start, if it has no room for a whole period of cuts."""
         self.output = [*self.framing.layers][-1]
         self._variances: dict[str, float] = defaultdict(float)
         self._uncut: list[Tensor] = []
@@ -64,7 +67,7 @@ class Changes:
 
     def curves(self, report: Callable[[float, float], None]) -> pd.DataFrame:
         """A row for each layer, side, and look-ahead or history."""
-        length, tested, stamp = self.ticks * self.framing.tick, self.tested, self.cutter.stamp
+        length, tested, stamp = self._length, self.tested, self.cutter.stamp
         squares: dict[tuple[str, str], list[Tensor]] = defaultdict(list)
         for sets in self._batches():
             uncut = self._respond(sets, lambda at: (0, length, range(at - tested, at + tested + 1)))
@@ -115,16 +118,20 @@ class Changes:
 
     def _batches(self) -> Iterator[list[Excerpts]]:
         """As many sets of excerpts at a time as fill the runner's batch."""
-        length, runner = self.ticks * self.framing.tick, self.cutter.runner
+        length, runner = self._length, self.cutter.runner
         size = max(
             runner.batch(runner.model.block or length / self.pool.sample_rate) // TOGETHER, 1
         )
         sets = list(enumerate(np.array_split(self.centres, len(self.places))))
         for first in range(0, len(sets), size):
             yield [
-                Excerpts(self.pool.read(centres, length), self.places[index])
+                Excerpts(self._read(centres), self.places[index])
                 for index, centres in sets[first : first + size]
             ]
+
+    def _read(self, centres: Places) -> Samples:
+        excerpts = self.pool.read(centres, self.ticks * self.framing.tick)
+        return np.pad(excerpts, [(0, 0), (0, self._length - excerpts.shape[1])], "wrap")
 
     def _respond(
         self, sets: list[Excerpts], heard: Callable[[int], tuple[int, int, range]]

@@ -50,7 +50,7 @@ from earspan.runtime.transcribing import utterance
 from earspan.stats.ratios import Estimate
 
 EXCERPT_SECONDS, LONGEST_EXCERPT, FEWEST_EXCERPTS = 10, 60, 4
-POOL_SECONDS, PROBE_SECONDS = 3600, 16
+POOL_SECONDS, PROBE_SECONDS, LONGEST_PERIOD = 3600, 16, 4
 
 logger = logging.getLogger(__name__)
 
@@ -177,7 +177,11 @@ def _period(runner: Runner, position: Position, ticks: int) -> int | None:
     tick = runner.framing.tick
     if position.far_change[output.name]:
         return None
-    period = chunk_period(runner.model, output, runner.device, int(TESTED * ticks) * tick)
+    model, tested = runner.model, int(TESTED * ticks) * tick
+    # A model of one length has room for only so long a period beside the frames that are tested.
+    room = round(model.block * model.sample_rate) // 2 - tested if model.block else math.inf
+    span = int(min(max(tested, LONGEST_PERIOD * model.sample_rate), room))
+    period = chunk_period(model, output, runner.device, span)
     return period and math.lcm(period, tick) // tick
 
 
