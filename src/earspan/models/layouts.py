@@ -109,7 +109,7 @@ class Layouts:
 
     @cached_property
     def _moved(self) -> TimeAxes:
-        return TimeAxes(self._model, self._noise[:, : self.short])
+        return TimeAxes(self._model, self._noise)
 
     def _has_fixed_frames(self, name: str) -> bool:
         """Whether a layer looks padded or cut to one length, and not pooled over time."""
@@ -137,7 +137,8 @@ class Layouts:
                 raise
             raise EarspanError(
                 f"{error}\nIt does run on {seconds:g} s of audio. If it takes only one input "
-                "length, declare that with wrap(block=SECONDS)."
+                "length, declare that with wrap(block=SECONDS). If it takes only whole chunks, pad "
+                "its input to them in a function, and wrap that."
             ) from error
 
     def _seconds_that_work(self) -> float | None:

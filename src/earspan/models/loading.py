@@ -72,13 +72,13 @@ def load_model(
     return replace(model, name=f"{source} (untrained)" if untrained else source)
 
 
-def model_of(model: object) -> Model:
+def model_of(model: object, argument: str = "model") -> Model:
     """A model as it is, or else the one that it names."""
     if isinstance(model, str | os.PathLike):
         return load_model(model)
     if not isinstance(model, Model):
         raise EarspanError(
-            "model must be a name, or come from earspan.load_model or earspan.wrap, not be a "
+            f"{argument} must be a name, or come from earspan.load_model or earspan.wrap, not be a "
             f"{type(model).__name__}."
         )
     return model

@@ -58,9 +58,9 @@ class Stepper:
         axes = {}
         for name, output in plain[-1].items():
             onsets = torch.stack([_onset(name, plain, each) for each in clicked])
-            moves = (onsets.amax(0) - onsets.amin(0))[1:] / torch.tensor(output.shape[1:])
+            moves = (onsets.amax(0) - onsets.amin(0)) / torch.tensor(output.shape)
             if moves.max() >= 0.25:
-                axes[name] = 1 + int(moves.argmax())
+                axes[name] = int(moves.argmax())
             else:  # one frame, or frames that all hear the whole chunk: then as documented
                 axes[name] = output.ndim - 1 if output.shape[-1] == 1 else 1
         return axes
