@@ -119,6 +119,36 @@ def test_causal_layers_raise_no_false_alarm(make, history_ms):
     assert found.finding().startswith("The model is causal")
 
 
+@pytest.mark.parametrize("layers", [3, 6])
+def test_a_deep_transformers_faint_far_paths_have_their_exact_bounds(layers):
+    block = nn.TransformerEncoderLayer(UNITS, 2, 16, batch_first=True)
+    encoder = nn.TransformerEncoder(block, layers, enable_nested_tensor=False).eval()
+
+    def masked(x):
+        distance = torch.arange(x.shape[1]) - torch.arange(x.shape[1])[:, None]
+        return encoder(x, (distance > 2) | (distance < -16))
+
+    found = audit(stack(encoder=Apply(masked)), span=2.4)
+    assert (found.look_ahead_ms, found.history_ms) == (40 * layers, 320 * layers + 69.5)
+
+
+def test_rounding_to_bfloat16_after_an_fft_is_no_leak():
+    narrow = stack()[-1].bfloat16()
+    model = stack(fft=fft_convolution(), rounded=Apply(lambda x: x.bfloat16()), narrow=narrow)[:4]
+    assert audit(model).look_ahead_ms == 0
+
+
+def test_the_period_of_fast_frames_need_be_no_round_time():
+    assert audit(lambda x: edge_leak(13)(x[:, ::16, None])).period_ms == 104
+
+
+def test_every_output_is_compared_with_the_offline_forms():
+    def outputs(gain):
+        return lambda x: {"a": gain * x[:, ::40], "b": x[:, ::40].tanh(), "pooled": x.mean(1)}
+
+    assert audit(outputs(2), offline=earspan.wrap(outputs(1), RATE), span=1).differs_from_frame == 0
+
+
 def test_a_padding_that_is_off_by_one_is_found_to_the_sample():
     model = stack()
     model.front[1].sides = (58, 1)

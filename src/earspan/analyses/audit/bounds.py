@@ -51,17 +51,17 @@ class Search:
 
         tested = sorted(side * frame for frame in self._frames_in_span(name))
         first = next(filter(is_worst, tested), side * bound.frame)
-        # A fast layer is tested only where a chunk may end, so frames between count as less.
-        passed_a_lesser = hop < self._least_step()
-        for step in self._borders(name, 1, self.cuts.span):
-            if not is_worst(first + step):
-                passed_a_lesser = True
-            elif passed_a_lesser:
-                # Frames that differ by chance, as after a maximum, do not go on in this way.
-                repeats = range(first + step, first + int(self.cuts.span / hop), step)[:REPEATS]
-                steady = all(is_worst(frame) and not is_worst(frame - 1) for frame in repeats)
-                return step * hop if steady else math.nan
-        return math.nan
+
+        def repeats_after(step: int) -> bool:
+            """Frames that differ by chance, as after a maximum, do not go on in step."""
+            later = range(first + step, first + max(int(self.cuts.span / hop), step + 1), step)
+            return all(is_worst(frame) and not is_worst(frame - 1) for frame in later[:REPEATS])
+
+        steps = self._borders(name, 1, self.cuts.span)
+        again = next((n for n in steps if is_worst(first + n) and not is_worst(first + n - 1)), 0)
+        # A fast layer is tested only at round times, so its period may be a part of that.
+        parts = (step for step in range(2, again + 1) if again % step == 0)
+        return next(filter(repeats_after, parts), math.nan) * hop
 
     def _start(self, name: str) -> None:
         """Solve one early frame, whose passes are short. In most layers all others are like it."""
@@ -120,9 +120,11 @@ class Search:
     def _hears(self, name: str, frame: int, distance: float) -> bool:
         """Whether the frame hears a sample at least this far from its stamp."""
         wanted = math.ceil(self.cuts.stamp(name, frame) + distance - 1e-6)
-        for cut, edge in self.cuts.edges[name].items():
-            if cut >= wanted if edge <= frame else cut <= wanted:
-                return edge <= frame
+        edges = self.cuts.edges[name].items()
+        if any(cut >= wanted and edge <= frame for cut, edge in edges):
+            return True
+        if any(cut <= wanted and edge > frame for cut, edge in edges):
+            return False
         return wanted <= self.cuts.last_cut and self.cuts.edge(name, wanted) <= frame
 
     def _test(self, name: str, frames: list[int]) -> None:

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from earspan.analyses.audit.neighbours import SHAPE_ROUNDING
 from earspan.analyses.audit.sketches import Sketcher
 from earspan.analyses.audit.subject import noise
 from earspan.errors import EarspanError
@@ -23,7 +23,7 @@ class Overlap(NamedTuple):
     before: float
     after: float
     step: float
-    """Chunks must begin and end at multiples of this."""
+    """Chunks must begin and end at multiples of this. NaN if no chunk was tried."""
 
 
 class Agreement(NamedTuple):
@@ -46,13 +46,12 @@ def exact_overlap(
     step = math.lcm(*hops, 1 if math.isnan(period) else round(period))
     hop = min(float(sketcher.layers[name].hop) for name in outputs)
     offset = model.offset * model.sample_rate
-    needed = history - offset, look_ahead + offset + 1 - hop
-    if not math.isfinite(sum(needed)):
-        return Overlap(max(needed[0], 0), max(needed[1], 0), step)
-    if model.block or step > len(sketcher.sound):
-        return Overlap(math.nan, math.nan, math.nan)
+    needed = np.array([history - offset, look_ahead + offset + 1 - hop])
+    in_steps = step * np.ceil(needed.round(6).clip(min=0) / step)
+    if model.block or step > len(sketcher.sound) or np.isinf(needed).any():
+        return Overlap(in_steps[0], in_steps[1], math.nan)
 
-    before, after = (step * math.ceil(max(round(each, 6), 0) / step) for each in needed)
+    before, after = in_steps.astype(int).tolist()
     size = step * math.ceil(model.sample_rate / step)
     lead = size + step  # the chunk's input begins here, so that any position shows
     sound = noise(lead + before + size + after + size)
@@ -62,7 +61,7 @@ def exact_overlap(
         skipped, first, count = (int(n / sketcher.layers[name].hop) for n in (lead, before, size))
         expected = {name: whole[name][skipped + first :][:count]}
         change = sketcher.change(expected, {name: part[name][first:][:count]})[name]
-        if len(change) < count or change.max() > SHAPE_ROUNDING:
+        if len(change) < count or change.max() > sketcher.shape_rounding:
             return Overlap(math.nan, math.nan, math.nan)
     return Overlap(before, after, step)
 
@@ -82,7 +81,7 @@ def check_comparable(chunked: Layer, offline: Layer) -> None:
         )
 
 
-def agreement(chunked: Tensor, offline: Tensor) -> Agreement:
+def agreement(chunked: Tensor, offline: Tensor, rounding: float) -> Agreement:
     """Of two outputs [frame, unit]."""
     deviation = (offline - offline.mean(0)).square().sum(1).mean().sqrt().clamp(min=1e-30)
 
@@ -92,11 +91,11 @@ def agreement(chunked: Tensor, offline: Tensor) -> Agreement:
         return (difference.norm(dim=1) / deviation).nan_to_num(math.inf, math.inf)
 
     change = changes(0)
-    if not len(differing := (change > SHAPE_ROUNDING).nonzero()):
+    if not len(differing := (change > rounding).nonzero()):
         return Agreement(math.nan, float(change.max()), 0)
     # Only the delays at which the offline form's middle frame comes again need a full look.
     middle = len(offline) // 2
     later = chunked[middle : middle + round(LONGEST_DELAY * len(offline))]
-    delays = ((later - offline[middle]).norm(dim=1) <= SHAPE_ROUNDING * deviation).nonzero()[:, 0]
-    delay = next((each for each in delays.tolist() if changes(each).max() <= SHAPE_ROUNDING), 0)
+    delays = ((later - offline[middle]).norm(dim=1) <= rounding * deviation).nonzero()[:, 0]
+    delay = next((each for each in delays.tolist() if changes(each).max() <= rounding), 0)
     return Agreement(int(differing[0]), float(change.max()), delay)

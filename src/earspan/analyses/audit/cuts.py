@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from earspan.analyses.audit.sketches import Sketcher, Sketches
+from earspan.analyses.audit.sketches import DYED, Sketcher, Sketches
+from earspan.analyses.audit.tainting import tainted
 from earspan.errors import EarspanError
 from earspan.inputs.audio.recordings import Samples
 
@@ -27,6 +28,7 @@ STEP_SECONDS, TAIL_SECONDS = 1.2, 0.3  # an input is whole steps, and goes on pa
 LEAST_LOUD, SPIKE = 0.5, 10
 # Rounding changes a frame about as much whether the new sound is far louder or all but the same.
 LOUD_OVER_FAINT, MOST_ROUNDING, SAFETY = 100, 1e-3, 4
+NEAR = 300  # times its rounding: with less at its edge, one sample may not show in a frame
 FADED, FADING_SECONDS = 3e-6, 0.02  # see `_fades`
 
 
@@ -41,14 +43,21 @@ class Cuts:
         """The change up to which a frame counts as the same."""
         self.edges: dict[str, dict[int, float]] = defaultdict(dict)
         """By layer and cut. Infinite where nothing changed."""
+        self.near_rounding: set[str] = set()
+        """The layers whose farthest change is so faint that their bounds may be a little short."""
         self._farthest = dict.fromkeys(sketcher.layers, 0.0)
         self._sounds = _replacements(sketcher.sound)
+        self._most_rounding = max(MOST_ROUNDING, sketcher.shape_rounding)
         self._usual, self._fading = ["loud"], set[str]()
         self._done: set[tuple[int, str]] = set()
         self._runs_on = cache(self._tries_length)
+
+    def begin(self) -> "Cuts":
+        """Make the first cuts, which show each layer's rounding and which layers have no bound."""
         self._look_far()
         if self.bounded:
             self._look_first()
+        return self
 
     def stamp(self, name: str, frame: float) -> float:
         return self.side * self.sketcher.stamp(name, self.side * frame)
@@ -58,23 +67,32 @@ class Cuts:
         for kind in [*self._usual, *["inverted", "quiet"] * thorough]:
             while (cut, kind) not in self._done and self.bounded:
                 length = self._length_for(cut)
-                self._note(cut, kind, self.changes(cut, self._sounds[kind], length, self.bounded))
+                self._note(cut, kind, self._changes_by(kind, cut, length, self.bounded))
                 if self._length_for(cut) <= length:  # else the change may go on past the input
                     self._done.add((cut, kind))
         return self.edges[name].get(cut, -math.inf)
 
     def changes(
-        self, cut: int, replacement: Samples, length: int, names: list[str]
+        self, cut: int, replacement: Samples, length: int, names: list[str], spike: float = 1
     ) -> dict[str, Tensor]:
-        samples = self._replaced(self.sketcher.sound[:length], cut, replacement)
+        samples = self._replaced(self.sketcher.sound[:length], cut, replacement, spike)
         return self.sketcher.change(self.sketcher.plain(length), self._sketches(samples, names))
 
-    def _replaced(self, sound: Samples, cut: int, replacement: Samples) -> Samples:
+    def _changes_by(self, kind: str, cut: int, length: int, names: list[str]) -> dict[str, Tensor]:
+        if kind != "nan":
+            spike = SPIKE if kind in ("loud", "inverted") else 1
+            return self.changes(cut, self._sounds[kind], length, names, spike)
+        # Only NaN counts here, since this pass rounds in its own way.
+        samples = self._replaced(self.sketcher.sound[:length], cut, self._sounds[kind], 1)
+        dyed = tainted(lambda: self._sketches(samples, names))
+        return {name: (each.abs().amax(1) > DYED).double() for name, each in dyed.items()}
+
+    def _replaced(self, sound: Samples, cut: int, replacement: Samples, spike: float) -> Samples:
         samples = sound.copy()
         part = slice(max(cut, 0), len(sound)) if self.side == FUTURE else slice(0, max(1 - cut, 0))
         samples[part] = replacement[: len(sound)][part]
-        if abs(replacement[0]) >= LEAST_LOUD and 0 <= self.side * cut < len(sound):
-            samples[self.side * cut] *= SPIKE
+        if 0 <= self.side * cut < len(sound):
+            samples[self.side * cut] *= spike
         return samples
 
     def _sketches(self, samples: Samples, names: list[str]) -> Sketches:
@@ -93,7 +111,7 @@ class Cuts:
         plain = self._sketches(sound, self.bounded)
         loud, faint = (
             self.sketcher.change(
-                plain, self._sketches(self._replaced(sound, cut, each), self.bounded)
+                plain, self._sketches(self._replaced(sound, cut, each, 1), self.bounded)
             )
             for each in (self._sounds["loud"], np.nextafter(sound, self._sounds["loud"]))
         )
@@ -101,7 +119,9 @@ class Cuts:
             frames = self.side * torch.arange(len(change), dtype=torch.float64)
             stamps = self.stamp(name, 0) + frames * float(self.sketcher.layers[name].hop)
             far = cut - stamps >= self.span
-            least = max(MOST_ROUNDING, SAFETY * LOUD_OVER_FAINT * float((faint[name] * far).max()))
+            least = max(
+                self._most_rounding, SAFETY * LOUD_OVER_FAINT * float((faint[name] * far).max())
+            )
             if (change * far).max() > least:
                 self.bounded.remove(name)
 
@@ -111,15 +131,18 @@ class Cuts:
         places = FIRST_PLACES if self.side == FUTURE else FIRST_PLACES[:4]
         cuts = [self.side * round(place * self.span) for place in places]
         loud, faint, quiet = (
-            {cut: self.changes(cut, self._sounds[kind], length, names) for cut in cuts}
+            {cut: self._changes_by(kind, cut, length, names) for cut in cuts}
             for kind in ("loud", "faint", "quiet")
         )
         for cut in cuts:
             for name, change in loud[cut].items():
-                alike = (change < LOUD_OVER_FAINT * faint[cut][name]) & (change < MOST_ROUNDING)
+                alike = (change < LOUD_OVER_FAINT * faint[cut][name]) & (
+                    change < self._most_rounding
+                )
                 self.rounding[name] = max(
                     self.rounding[name], SAFETY * float((change * alike).max())
                 )
+        self._allow_for_coarse_formats(names)
 
         for cut in cuts:
             self._note(cut, "loud", loud[cut])
@@ -127,23 +150,44 @@ class Cuts:
                 self._usual = ["loud", "quiet"]
             self._done |= {(cut, "loud"), (cut, "quiet")}
 
+        self.near_rounding = {
+            name
+            for name in self.bounded
+            if self._edge_size(name, loud) < NEAR * self.rounding[name]
+        }
         fading = (name for name in self.bounded if self._fades(name, loud))
         if (first := next(fading, None)) is not None:
             self._fading = set(self.bounded[self.bounded.index(first) :])
-            with suppress(EarspanError):  # a model may refuse it
+            with suppress(EarspanError):  # a model may refuse NaN, or spread it in an FFT
                 for cut in cuts:
-                    self._note(cut, "nan", self.changes(cut, self._sounds["nan"], length, names))
+                    self._note(cut, "nan", self._changes_by("nan", cut, length, names))
                 self._usual += ["nan"] * bool(self._fading.intersection(self.bounded))
+
+    def _allow_for_coarse_formats(self, names: list[str]) -> None:
+        """Half precision turns an earlier layer's rounding into steps too rare to measure."""
+        rounded = coarse = False
+        for name in names:
+            rounded |= self.rounding[name] > 0
+            coarse |= rounded and self.sketcher.layers[name].dtype in (
+                torch.float16,
+                torch.bfloat16,
+            )
+            if coarse:
+                self.rounding[name] = max(self.rounding[name], self.sketcher.shape_rounding)
 
     def _fades(self, name: str, changes: dict[int, dict[str, Tensor]]) -> bool:
         """Whether the change dies away into rounding, as in an LSTM, and so shows no true edge.
 
         Such a layer and those after it are also tested with NaN, which no weight can shrink.
         """
+        far = self._farthest[name] > FADING_SECONDS * self.sketcher.model.sample_rate
+        return far and self._edge_size(name, changes) < max(FADED, SAFETY * self.rounding[name])
+
+    def _edge_size(self, name: str, changes: dict[int, dict[str, Tensor]]) -> float:
+        """The usual change of the first frame that changes."""
         edges = {cut: edge for cut, edge in self.edges[name].items() if edge < math.inf}
         sizes = [changes[cut][name][int(self.side * edge)] for cut, edge in edges.items()]
-        far = self._farthest[name] > FADING_SECONDS * self.sketcher.model.sample_rate
-        return far and float(np.median(sizes)) < max(FADED, SAFETY * self.rounding[name])
+        return float(np.median(sizes)) if sizes else math.inf
 
     def _note(self, cut: int, kind: str, changes: dict[str, Tensor]) -> bool:
         """Record the edges. Gives whether any is earlier than was known for this cut."""

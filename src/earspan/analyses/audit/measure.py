@@ -21,7 +21,7 @@ from earspan.errors import EarspanError
 from earspan.inputs.audio.pool import Pool, choose_pieces
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.corpus import load_corpus
-from earspan.models.layers import Layer, survey
+from earspan.models.layers import survey
 from earspan.models.loading import model_of
 from earspan.models.model import Model
 from earspan.options import function_of
@@ -31,6 +31,10 @@ from earspan.runtime.devices import choose_device, running
 
 SURVEY_SECONDS, POOL_SECONDS = 9.6, 120
 USUAL_PASSES = 400  # for the progress bar, since their number is not known beforehand
+NEAR_ROUNDING = (
+    "The farthest sound changes the output by little more than this model's rounding, so its "
+    "look-ahead may be short by part of a frame. In float64 it would be exact."
+)
 LEAK_VALUES = 12  # over which a leak's size is averaged
 
 
@@ -51,9 +55,9 @@ def audit_streaming(options: AuditOptions) -> Audit:
         outputs = subject.outputs_of(found)
         sketcher = Sketcher(model, found.layers, device, sound)
         subject.check_repeatable(sketcher)
-        compared = _against_offline(options.offline, sketcher, found.layers[outputs[-1]])
+        compared = _against_offline(options.offline, sketcher, outputs)
         tick = _ticker(report)
-        future, past = (Search(Cuts(sketcher, side, span, tick)) for side in (FUTURE, PAST))
+        future, past = (Search(Cuts(sketcher, side, span, tick).begin()) for side in (FUTURE, PAST))
         ahead, back = future.bounds(outputs), past.bounds(outputs)
         leading, trailing = _farthest(ahead, outputs, model), _farthest(back, outputs, model)
         period = future.period(leading, ahead[leading])
@@ -88,7 +92,9 @@ def audit_streaming(options: AuditOptions) -> Audit:
         "leak": leak,
         "overlap_ms": tuple(per_sample * each for each in overlap),
     }
-    return Audit.of(table, [], facts | compared).announced()
+    facts["worst_frame"] = ahead[leading].frame
+    faint = leading in future.cuts.near_rounding and 0 < look_ahead < math.inf
+    return Audit.of(table, [NEAR_ROUNDING] if faint else [], facts | compared).announced()
 
 
 def assert_streams(model: Model | StrPath, max_look_ahead: float = 0.0, **options: Any) -> Audit:
@@ -155,17 +161,29 @@ def _leak(cuts: Cuts, name: str, bound: Bound, budget: float) -> float:
     return float((torch.stack(changes).square().mean() / 2).sqrt())  # each holds two sounds' parts
 
 
-def _against_offline(source: Any, sketcher: Sketcher, output: Layer) -> dict[str, Any]:
+def _against_offline(source: Any, sketcher: Sketcher, outputs: list[str]) -> dict[str, Any]:
+    """The first to differ of the outputs that both forms have, or else of their last ones."""
     if source is None:
         return {}
-    offline, model = subject.with_real_outputs(model_of(source)), sketcher.model
+    offline, model = subject.with_real_outputs(model_of(source, "offline")), sketcher.model
     if (offline.sample_rate, offline.block) != (model.sample_rate, model.block):
         raise EarspanError("The offline form must have the model's sample rate, and any block.")
-    chunked = chunking.frames_of(model, output, sketcher.sound, sketcher.device)
+    layers, sound, facts = sketcher.layers, sketcher.sound, []
+    chunked = {
+        name: chunking.frames_of(model, layers[name], sound, sketcher.device) for name in outputs
+    }
     with running(offline, offline.device):
         found = survey(offline, offline.device, SURVEY_SECONDS)
-        layer = found.layers.get(output.name) or found.layers[subject.outputs_of(found)[-1]]
-        chunking.check_comparable(output, layer)
-        whole = chunking.frames_of(offline, layer, sketcher.sound, offline.device)
-    frame_ms = float(1000 * output.hop / model.sample_rate)
-    return {"offline": tuple(map(float, chunking.agreement(chunked, whole))), "frame_ms": frame_ms}
+        theirs = subject.outputs_of(found)
+        pairs = {name: name for name in outputs if name in theirs} or {outputs[-1]: theirs[-1]}
+        for name, other in pairs.items():
+            chunking.check_comparable(layers[name], found.layers[other])
+            whole = chunking.frames_of(offline, found.layers[other], sound, offline.device)
+            agreement = chunking.agreement(chunked[name], whole, sketcher.shape_rounding)
+            frame_ms = float(1000 * layers[name].hop / model.sample_rate)
+            facts.append({"offline": tuple(map(float, agreement)), "frame_ms": frame_ms})
+    return min(facts, key=_ms_to_difference)
+
+
+def _ms_to_difference(facts: dict[str, Any]) -> float:
+    return float(np.nan_to_num(facts["offline"][0] * facts["frame_ms"], nan=math.inf))

@@ -7,9 +7,6 @@ import numpy as np
 from earspan.analyses.audit.sketches import Sketcher
 from earspan.errors import EarspanError
 
-# Inputs of two shapes are summed in other orders, so they are never equal to the bit.
-SHAPE_ROUNDING = 1e-4
-
 
 def padding_reach(sketcher: Sketcher, rounding: dict[str, float]) -> dict[str, float]:
     """The samples before an input's end within which zeros after it change frames.
@@ -23,7 +20,7 @@ def padding_reach(sketcher: Sketcher, rounding: dict[str, float]) -> dict[str, f
     changes = sketcher.change(sketcher.plain(length), sketcher.of(padded[None], sketcher.layers))
     reach = {}
     for name, change in changes.items():
-        changed = (change > max(SHAPE_ROUNDING, rounding[name])).nonzero()
+        changed = (change > max(sketcher.shape_rounding, rounding[name])).nonzero()
         first = sketcher.stamp(name, int(changed[0])) if len(changed) else length
         reach[name] = math.inf if first < length / 10 else max(length - first, 0)
     return reach

@@ -16,7 +16,7 @@ def chunk_period(model: Model, layer: Layer, device: torch.device, span: int) ->
     """In samples, if some of this layer's frames hear farther than others, up to `span`."""
     sketcher = Sketcher(model, {layer.name: layer}, device, noise(input_length(model, span)))
     for side in (FUTURE, PAST):
-        search = Search(Cuts(sketcher, side, span, lambda: None))
+        search = Search(Cuts(sketcher, side, span, lambda: None).begin())
         period = search.period(layer.name, search.bounds([layer.name])[layer.name])
         if not math.isnan(period):
             return round(period)

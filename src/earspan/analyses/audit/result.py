@@ -115,7 +115,8 @@ class Audit(Result):
     def _of_future(self) -> list[str]:
         worst, budget = self.look_ahead_ms, self.settings["max_look_ahead"]
         if worst <= SLACK_MS:
-            return ["The model is causal: its output hears nothing past a frame's time stamp."]
+            tested = f"in {self.settings['span']:g} s, no frame of its output"
+            return [f"The model is causal: {tested} hears anything past its time stamp."]
         if math.isinf(worst):
             said = [self._no_bound("look-ahead", "look_ahead_ms")]
         else:
@@ -124,15 +125,22 @@ class Audit(Result):
             least = self._outputs.set_index("look_ahead_ms").least_look_ahead_ms[[worst]].min()
             if least < worst:
                 again = "" if math.isnan(self.period_ms) else f", every {_ms(self.period_ms)}"
+                if not again and self.dataset.attrs["worst_frame"] == 0:
+                    again = ", the very first"
                 said.append(f"That is at its worst frame{again}; the least is {_ms(least)}.")
         if budget is not None and not self._over_budget:
             return [*said, f"That is within the budget of {_ms(1000 * budget)}."]
         limit = f"the budget of {_ms(1000 * budget)}" if budget else "its time stamp"
-        return [
-            *said,
-            f"The first module to look past {limit} is '{self.first_over(budget or 0)}'.",
-            f"Sound from there on moves the output by {self.leak:.2g} of its deviation.",
-        ]
+        first, ahead = self.first_over(budget or 0), self.table().look_ahead_ms
+        said.append(f"The first module to look past {limit} is '{first}'.")
+        reaching = self._first(ahead.between(1000 * (budget or 0) + SLACK_MS, worst + SLACK_MS))
+        if reaching != first:
+            said.append(f"It looks farther than the output, so see '{reaching}' too.")
+        if self.leak:
+            said.append(
+                f"Sound from there on moves the output by {self.leak:.2g} of its deviation."
+            )
+        return said
 
     def _of_offline(self) -> list[str]:
         if "offline" not in self.dataset.attrs:
@@ -157,7 +165,7 @@ class Audit(Result):
         said = [f"It hears {_ms(max(self.history_ms, 0))} of the past."]
         if math.isnan(before):
             said.append("No overlap makes chunks exact: a frame depends on its place in the input.")
-        elif math.isfinite(after):
+        elif math.isfinite(step):
             said.append(
                 f"Without state, chunks cut at multiples of {_ms(step)} are exact with "
                 f"{_ms(before)} of overlap before and {_ms(after)} after."

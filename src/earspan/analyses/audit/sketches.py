@@ -11,7 +11,9 @@ from earspan.models.layers import Layer
 from earspan.models.model import Model
 
 MIXTURES = 4
-NOT_A_NUMBER = 1e9  # stands for one, so that it differs from any other value and equals itself
+NOT_A_NUMBER = 1e18  # stands for one, so that it differs from any other value and equals itself
+DYED = 1e12  # a sketch is larger than this only if its frame holds one
+SHAPE_ROUNDING, SHAPE_STEPS = 1e-4, 10  # see `Sketcher.shape_rounding`
 
 Sketches = dict[str, Tensor]
 """By layer, [frame, MIXTURES]. Frames that are equal to the bit have equal sketches."""
@@ -27,6 +29,10 @@ class Sketcher:
             units: torch.randn(units, MIXTURES, generator=generator).to(device)
             for units in sorted({layer.units for layer in layers.values()})
         }
+        formats = {layer.dtype for layer in layers.values() if layer.dtype.is_floating_point}
+        steps = (SHAPE_STEPS * torch.finfo(each).eps for each in formats)
+        self.shape_rounding = max([SHAPE_ROUNDING, *steps])
+        """The change that is allowed between inputs of two shapes, whose sums have other orders."""
         self._plain: dict[int, Sketches] = {}
         self._deviations = {name: _deviation(each) for name, each in self.plain(len(sound)).items()}
 

@@ -53,7 +53,8 @@ def outputs_of(found: Survey) -> list[str]:
 
     One sample may turn over no code, so the layer before any codes counts too.
     """
-    chosen = [layer.name for layer in found.select(None)]
+    in_time = [name for name in found.defaults if name in found.layers]
+    chosen = [layer.name for layer in found.select(in_time)]
     returned = [name for name in chosen if found.layers[name].returned]
     outputs, names = returned or chosen[-1:], list(found.layers)
     if any(found.layers[name].codes for name in outputs):
