@@ -132,6 +132,16 @@ def test_a_deep_transformers_faint_far_paths_have_their_exact_bounds(layers):
     assert (found.look_ahead_ms, found.history_ms) == (40 * layers, 320 * layers + 69.5)
 
 
+def test_a_memory_that_fades_within_an_fft_has_no_bound():
+    def state_space(x):
+        decay, size = 0.8 ** torch.arange(x.shape[1])[:, None], 2 * x.shape[1]
+        spectrum = torch.fft.rfft(x, size, dim=1) * torch.fft.rfft(decay, size, dim=0)
+        return torch.fft.irfft(spectrum, size, dim=1)[:, : x.shape[1]]
+
+    found = audit(stack(memory=Apply(state_space)))
+    assert (found.look_ahead_ms, found.history_ms) == (0, math.inf)
+
+
 def test_rounding_to_bfloat16_after_an_fft_is_no_leak():
     narrow = stack()[-1].bfloat16()
     model = stack(fft=fft_convolution(), rounded=Apply(lambda x: x.bfloat16()), narrow=narrow)[:4]

@@ -7,7 +7,6 @@ cut replaces every sample from its own on, and its edge is the first frame that 
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -158,10 +157,20 @@ class Cuts:
         fading = (name for name in self.bounded if self._fades(name, loud))
         if (first := next(fading, None)) is not None:
             self._fading = set(self.bounded[self.bounded.index(first) :])
-            with suppress(EarspanError):  # a model may refuse NaN, or spread it in an FFT
-                for cut in cuts:
-                    self._note(cut, "nan", self._changes_by("nan", cut, length, names))
-                self._usual += ["nan"] * bool(self._fading.intersection(self.bounded))
+            self._dye(cuts)
+
+    def _dye(self, cuts: list[int]) -> None:
+        """From here on, test the fading layers with NaN too."""
+        try:
+            for cut in cuts:
+                dyed = self._changes_by("nan", cut, len(self.sketcher.sound), self.bounded)
+                self._note(cut, "nan", dyed)
+        except EarspanError:  # the model refuses NaN, or spreads it in an FFT
+            if self.side == PAST:  # a memory that fades is most likely endless
+                self.bounded = [name for name in self.bounded if name not in self._fading]
+            return
+        if self._fading.intersection(self.bounded):
+            self._usual.append("nan")
 
     def _allow_for_coarse_formats(self, names: list[str]) -> None:
         """Half precision turns an earlier layer's rounding into steps too rare to measure."""

@@ -16,6 +16,8 @@ from earspan.errors import EarspanError
 aten = torch.ops.aten
 PRODUCTS = (aten.mul.Tensor, aten.bmm.default, aten.mm.default)
 TRANSFORMS = (aten._fft_r2c.default, aten._fft_c2c.default, aten._fft_c2r.default)
+SUMS = (aten.add.Tensor, aten.add_.Tensor)
+HANDLED = {*PRODUCTS, *TRANSFORMS, *SUMS}
 MASKED = -1e4  # a score with this added counts for nothing
 
 
@@ -35,18 +37,22 @@ class _Exact(TorchDispatchMode):
         kwargs = kwargs or {}
         if func is aten.baddbmm.default and not kwargs:
             return _sum(_product(aten.bmm.default, *args[1:]), args[0])
-        if not any(isinstance(each, Tensor) and each.isnan().any() for each in args[:2]):
+        if func not in HANDLED or not any(map(_may_hold_nan, args[:2])):
             return func(*args, **kwargs)
         real = all(isinstance(each, Tensor) and each.is_floating_point() for each in args[:2])
         if func in PRODUCTS and all(isinstance(each, Tensor) for each in args):
             return _product(func, *args)
-        if func in (aten.add.Tensor, aten.add_.Tensor) and real and not kwargs:
+        if func in SUMS and real and not kwargs:
             total = _sum(*args)
             return args[0].copy_(total) if func is aten.add_.Tensor else total
         output = func(*args, **kwargs)
         if func in TRANSFORMS and output.isnan().all() and not args[0].isnan().all():
             raise EarspanError("An FFT of the whole input spreads NaN as it does rounding.")
         return output
+
+
+def _may_hold_nan(value: object) -> bool:
+    return isinstance(value, Tensor) and bool(value.sum().isnan())
 
 
 def _product(func: Any, first: Tensor, second: Tensor) -> Tensor:
