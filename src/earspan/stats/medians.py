@@ -24,7 +24,7 @@ DRAWS = 501
 REACH_ERROR = 0.07  # in frames: the deviation, over many shapes, that reading between them leaves
 # A bend or noise alone makes one side of a layer's curve up to this much flatter than its units'.
 USUAL_FLATTENING, MOST_FLATTENING = 1.25, 4.0
-# Each allowance suits one unit at its worst, so together they make a median's interval too wide.
+# A unit's error is allowed for at its worst, which makes a median's draws spread too widely.
 # But a curve that turns this many times flatter just past its crossing has a knee that they miss.
 INTERVAL_SCALES, KNEES = (0.85, 1.5), (2, 4)
 NEAR_THRESHOLD = 0.1  # farther above it, a curve flattens only because it nears 1
@@ -80,7 +80,8 @@ class Median:
             spread = self.draws - np.median(self.draws)
             one_sided = np.stack([spread.clip(max=0), spread.clip(min=0)])
             sampling = t * np.sqrt(2 * np.mean(one_sided**2, axis=1))
-        sides = self.interval_scale * np.hypot(sampling, 1.96 * self.method_error)
+        method = 1.96 * max(self.interval_scale, 1) * self.method_error  # a bias is not narrowed
+        sides = np.hypot(self.interval_scale * sampling, method)
         sides = np.hypot(sides, 1.96 * self.shared_error)
         ends = nearest + [-1, 1] * sides
         low, high = censored(ends, self.bounds).tolist()
