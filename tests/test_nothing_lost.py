@@ -81,7 +81,7 @@ def test_the_same_command_finishes_after_a_kill_in_the_last_writes(
     def killing(draft, target):
         if Path(target).name == killed_at:  # a kill leaves the folder just as it is now
             shutil.copytree(out, tmp_path / "killed")
-            (tmp_path / "killed" / ".draft-left").mkdir()
+            (tmp_path / "killed" / ".earspan-draft-left").mkdir()
         return replace(draft, target)
 
     with monkeypatch.context() as patch:

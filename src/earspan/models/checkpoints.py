@@ -17,7 +17,7 @@ from earspan.models.architectures.network import Network
 from earspan.models.deepspeech_pytorch import read_deepspeech_pytorch
 from earspan.models.model import Model
 from earspan.results.checksums import checksum
-from earspan.results.storage import StrPath, as_path, atomic
+from earspan.results.storage import StrPath, as_path, atomic, utf8_path
 
 CONFIGURATION, FORMAT_VERSION = "recogniser.json", 1
 
@@ -85,9 +85,9 @@ def _checksum(weights: dict[str, torch.Tensor]) -> str:
 
 
 def _read_weights(file: Path) -> dict[str, torch.Tensor]:
-    with safe_open(file, "pt") as opened:
+    with utf8_path(file) as path, safe_open(path, "pt") as opened:
         stored = (opened.metadata() or {}).get("checksum")  # the first files had none
-    weights = load_file(file)
+        weights = load_file(path)
     if stored not in (None, _checksum(weights)):
         raise ValueError("its weights have changed since they were saved")
     return weights

@@ -6,6 +6,7 @@ import xarray as xr
 
 from earspan.errors import EarspanError
 from earspan.registry import ANALYSES, load
+from earspan.results.checksums import check_seal
 from earspan.results.result import FORMAT_VERSION
 from earspan.results.storage import StrPath, as_path
 
@@ -17,6 +18,7 @@ def load_result(path: StrPath) -> Any:
     if not file.is_file():
         raise EarspanError(f"There is no result at {file}.")
     try:
+        check_seal(file)
         dataset = xr.load_dataset(file, engine="h5netcdf", decode_timedelta=False)
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise EarspanError(f"{file} is damaged or is no earspan result: {error}") from error

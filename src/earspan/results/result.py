@@ -18,6 +18,7 @@ import xarray as xr
 
 from earspan.errors import EarspanError, EarspanWarning
 from earspan.registry import ANALYSES, load
+from earspan.results.checksums import check_seal, sealed
 from earspan.results.storage import StrPath, as_path, atomic, check_writable, locked, write_table
 from earspan.version import __version__
 
@@ -122,16 +123,18 @@ class Result(ABC):
     def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
         """Write `result.nc` and the tables, whole or not at all."""
         packing = {
-            name: {"fletcher32": True} | (COMPRESSED if array.size > COMPRESSED_FROM else {})
+            name: COMPRESSED
             for name, array in self.dataset.items()
-            if array.dtype.kind in "fiub" and array.ndim and array.size
+            if array.dtype.kind in "fiub" and array.size > COMPRESSED_FROM
         }
         with (
             locked(as_path(folder)),
             atomic(*self.check_folder(folder, overwrite=overwrite)) as (data, *drafts),
         ):
             # In memory first, because HDF5 can take the process down when a disk fills under it.
-            data.write_bytes(self.dataset.to_netcdf(engine="h5netcdf", encoding=packing))
+            encoded = self.dataset.to_netcdf(engine="h5netcdf", encoding=packing)
+            with data.open("wb") as file:
+                file.writelines([encoded, sealed(encoded)])
             for method, draft in zip(["to_dataframe", *self.more_tables], drafts, strict=True):
                 write_table(getattr(self, method)(), draft)
 
@@ -155,8 +158,10 @@ class Result(ABC):
 def stored_attributes(folder: StrPath) -> dict[Any, Any]:
     """Those of the result in this folder, or none if it holds no result that opens."""
     file = as_path(folder) / "result.nc"
-    with suppress(OSError, ValueError), xr.open_dataset(file, engine="h5netcdf") as held:
-        return dict(held.attrs)
+    with suppress(OSError, ValueError):
+        check_seal(file)
+        with xr.open_dataset(file, engine="h5netcdf") as held:
+            return dict(held.attrs)
     return {}
 
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from earspan.errors import EarspanError
+from earspan.errors import EarspanError, readable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-LOCK, DRAFTS, READY = ".earspan-lock", ".draft-", ".ready-"
+LOCK, DRAFTS, READY = ".earspan-lock", ".earspan-draft-", ".earspan-ready-"
 _held: set[tuple[str, int]] = set()  # the folders that are locked, each with its thread
 
 StrPath = str | os.PathLike[str]
@@ -25,7 +25,14 @@ StrPath = str | os.PathLike[str]
 def as_path(path: StrPath) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise EarspanError(f"A path was expected, not a {type(path).__name__}.")
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))
+
+
+@contextmanager
+def utf8_path(path: Path) -> Iterator[Path]:
+    """A name for the file that a library can take, which its own may not be."""
+    with path.open("rb") as file:
+        yield path if readable(path) == str(path) else Path(f"/dev/fd/{file.fileno()}")
 
 
 def check_writable(paths: Iterable[Path], *, overwrite: bool) -> None:

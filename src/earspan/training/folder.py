@@ -3,13 +3,17 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
+import soundfile
+
 from earspan.errors import EarspanError, UnusableError
+from earspan.inputs.audio.recordings import Recording, Samples
 from earspan.models import checkpoints
 from earspan.models.architectures.network import Network
 from earspan.results.storage import atomic, check_writable
@@ -32,7 +36,7 @@ def check_folder(folder: Path, *, overwrite: bool) -> None:
     check_writable(_own_files(folder), overwrite=overwrite or holds_run)
 
 
-def run_configuration(preset_name: str, utterances: Utterances) -> dict[str, Any]:
+def run_configuration(preset_name: str, utterances: Utterances, folder: Path) -> dict[str, Any]:
     """All that must stay the same for a run to go on. The number of epochs may change."""
     settings = asdict(utterances.preset)
     del settings["blueprint"], settings["epochs"]
@@ -40,7 +44,7 @@ def run_configuration(preset_name: str, utterances: Utterances) -> dict[str, Any
         "preset": preset_name,
         **settings,
         "seed": int(utterances.seed),
-        "corpus": _corpus_checksum(utterances),
+        "corpus": _corpus_checksum(utterances, folder),
     }
     return checkpoints.configuration_of(utterances.preset.blueprint, training)
 
@@ -86,15 +90,37 @@ def _own_files(folder: Path) -> list[Path]:
     return [*named, *checkpoints.numbered_epochs(folder).values()]
 
 
-def _corpus_checksum(utterances: Utterances) -> int:
-    """Of every length and label, and of the first second of some recordings."""
-    lengths = [recording.length for recording in utterances.recordings]
-    checksum = zlib.crc32(json.dumps([lengths, utterances.labels]).encode())
-    for recording in utterances.recordings[:: len(lengths) // SAMPLED_RECORDINGS + 1]:
-        with suppress(UnusableError):
-            first_second = recording.decode(recording.sample_rate, 0, recording.sample_rate)
-            checksum = zlib.crc32(first_second.data, checksum)
-    return checksum
+def _corpus_checksum(utterances: Utterances, folder: Path) -> int:
+    """Of every length and label, and of the first second of some recordings.
+
+    A run in `folder` may have begun when libsndfile decoded, which gives other samples of an MP3.
+    """
+
+    def checksum(length: Callable[[Recording], int], begin: Callable[[Recording], Samples]) -> int:
+        lengths = list(map(length, utterances.recordings))
+        total = zlib.crc32(json.dumps([lengths, utterances.labels]).encode())
+        for recording in utterances.recordings[:: len(lengths) // SAMPLED_RECORDINGS + 1]:
+            with suppress(UnusableError):
+                total = zlib.crc32(begin(recording).data, total)
+        return total
+
+    ours = checksum(lambda r: r.length, lambda r: r.decode(r.sample_rate, 0, r.sample_rate))
+    with suppress(EarspanError, KeyError, TypeError, soundfile.SoundFileError):
+        stored = checkpoints.read_configuration(folder)["training"]["corpus"]
+        if stored != ours and stored == checksum(_length_by_libsndfile, _begin_by_libsndfile):
+            return int(stored)
+    return ours
+
+
+def _length_by_libsndfile(recording: Recording) -> int:
+    return int(soundfile.info(recording.source).frames)
+
+
+def _begin_by_libsndfile(recording: Recording) -> Samples:
+    channels, _ = soundfile.read(
+        recording.source, recording.sample_rate, dtype="float32", always_2d=True
+    )
+    return channels.mean(axis=1)
 
 
 def _check_same_job(folder: Path, asked: dict[str, Any], stored: dict[str, Any]) -> None:
@@ -113,8 +139,14 @@ def _check_can_go_on(folder: Path, done: int, epochs: int) -> None:
     resume = folder / RESUME
     # A run that stopped just after its first epoch has no such file yet, and starts again.
     needs_resume = done < epochs and (done > 1 or resume.exists())
-    if needs_resume and not zipfile.is_zipfile(resume):
+    if needs_resume and not _is_whole(resume):
         raise EarspanError(
             f"{resume} is missing or damaged, so the run cannot go on. Its epochs still load. "
             f"Choose another folder, or {AFRESH}."
         )
+
+
+def _is_whole(archive: Path) -> bool:
+    with suppress(OSError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(archive) as opened:
+        return opened.testzip() is None
+    return False

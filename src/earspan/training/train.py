@@ -63,7 +63,7 @@ def _train(options: TrainingOptions) -> None:
     if min(len(utterances.recordings), preset.batch_size) < processes.count:
         raise EarspanError(f"{processes.count} devices need batches of that many utterances.")
 
-    configuration = run_configuration(options.preset, utterances)
+    configuration = run_configuration(options.preset, utterances, folder)
     stage = stage_of(folder, configuration, preset.epochs, overwrite=options.overwrite)
     stage = processes.first(stage)
     if processes.rank == 0:

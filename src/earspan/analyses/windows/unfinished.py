@@ -20,7 +20,7 @@ from earspan.analyses.windows.rounds import Round
 from earspan.analyses.windows.schedule import Schedule
 from earspan.errors import EarspanError
 from earspan.results.checksums import checksum
-from earspan.results.storage import atomic, check_writable
+from earspan.results.storage import atomic, check_writable, utf8_path
 
 FORMAT_VERSION = 2
 FILE_NAME = "checkpoint.safetensors"
@@ -97,7 +97,11 @@ class UnfinishedRun:
             model, checksum = self.experiment.runner.model, header["identity"]["model weights"]
             if header["format"] == 1 and format1.may_be_checksum(checksum, model):
                 header["identity"]["model weights"] = self.identity["model weights"]
-            if header["format"] == 1:  # whose decoder rounded otherwise. The signature checks it
+            # Format 1 had another decoder, which gives other samples of a lossy file.
+            redecoded = (
+                header["format"] == 1 and header["identity"]["audio"] != self.identity["audio"]
+            )
+            if redecoded:
                 header["identity"]["audio"][0] = self.identity["audio"][0]
             if changed := differences(header["identity"], self.identity):
                 raise _stale(self.path, f"belongs to another measurement. These differ: {changed}")
@@ -107,7 +111,7 @@ class UnfinishedRun:
                 raise _stale(self.path, "took integer codes as amounts, so its sums are wrong")
             # A function has no weights to compare, but its responses to the probe show a change.
             ours, theirs = self.experiment.profile.signature, file.get_tensor("signature").numpy()
-            changed_units = (np.abs(theirs - ours) > 0.01 * ours[0]).any(0)
+            changed_units = (np.abs(theirs - ours) > (0.1 if redecoded else 0.01) * ours[0]).any(0)
             # Units that hold little but rounding differ from one processor to the next.
             if changed_units.mean() > 0.01:
                 raise _stale(self.path, "belongs to another model: its responses have changed")
@@ -130,7 +134,7 @@ class UnfinishedRun:
 def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
     """The header in today's form, and the file."""
     try:
-        with safe_open(path, "pt") as file:
+        with utf8_path(path) as readable_path, safe_open(readable_path, "pt") as file:
             header = json.loads(file.metadata()["earspan"])
             if header["format"] > FORMAT_VERSION:
                 raise _stale(path, "was written by a later earspan")
