@@ -91,6 +91,33 @@ def test_a_file_with_no_length_in_its_header_is_read_whole(kind, tmp_path):
     assert len(recording.read()) == pytest.approx(len(sound), abs=2000)
 
 
+def test_a_wav_file_whose_header_says_too_little_is_read_whole(tmp_path):
+    file = write(tmp_path / "a.wav", chirps(2))
+    file.write_bytes(file.read_bytes() + (chirps(10) * 2**15).astype("<i2").tobytes())
+    assert (only(file).seconds, only(file).cut_short) == (12, False)
+
+
+@pytest.mark.parametrize("kind", ["flac", "ogg"])
+def test_sound_that_is_lost_in_the_middle_is_not_passed_over(kind, tmp_path):
+    file = write(tmp_path / f"a.{kind}", white_noise(20, 16_000) / 10)
+    data, third = file.read_bytes(), file.stat().st_size // 3
+    file.write_bytes(data[:third] + bytes(third) + data[2 * third :])
+    with pytest.raises(earspan.EarspanError, match=r"missing|unreadable"):
+        only(file).read()
+
+
+def test_a_chain_of_ogg_streams_is_read_past_its_first(tmp_path):
+    links = [write(tmp_path / f"{n}.ogg", chirps(6) / n).read_bytes() for n in (1, 3)]
+    (tmp_path / "a.ogg").write_bytes(b"".join(links))
+    late = only(tmp_path / "a.ogg").read(8 * 16_000, 10 * 16_000)
+    assert (len(late), late.std()) == (32_000, pytest.approx(0.1 / 2**0.5, rel=0.05))
+
+
+def test_a_big_endian_wav_file_is_not_read_as_noise(tmp_path):
+    soundfile.write(tmp_path / "a.wav", chirps(1), 16_000, endian="BIG")
+    assert "big-endian" in earspan.load_corpus(tmp_path).left_out()[0]
+
+
 def test_a_long_gsm_file_is_read_in_pieces(tmp_path):
     soundfile.write(tmp_path / "a.wav", soxr.resample(chirps(130), 16_000, 8000), 8000, "GSM610")
     recording = only(tmp_path)
@@ -132,6 +159,7 @@ def test_odd_names_and_links_lose_no_run(tmp_path):
     (folder / os.fsdecode(b"\xfe.wav")).write_text("no audio")
     (folder / "loop.wav").symlink_to("loop.wav")
     result = measure(boxcars(), folder, segments=50, checkpoint=folder / "unfinished")
+    measure(boxcars(), folder, segments=50, checkpoint=folder / "unfinished")
     result.save(folder / "run")
     earspan.write_report(earspan.load_result(folder / "run"), folder / "report.html")
     assert "loop.wav (unreadable" in result.notes[0]
