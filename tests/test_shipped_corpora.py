@@ -147,12 +147,31 @@ def test_a_command_is_never_run(root):
     [
         (["file,start,stop", "talk.flac,8000,32000"], "must be in seconds"),
         (["file,start_ms", "talk.flac,500"], "not in seconds"),
+        (["file,onset,duration_ms", "talk.flac,1,500"], "not in seconds"),
         (["file,start,end", "talk.flac,2,1"], "a span from 2 to 1"),
     ],
 )
 def test_a_span_that_cannot_be_meant_is_refused(lines, message, root):
     with pytest.raises(EarspanError, match=message):
         earspan.load_corpus(put(root / "a.csv", lines))
+
+
+@pytest.mark.parametrize("columns", ["onset,offset", "tmin,tmax", "start (s),stop (s)"])
+def test_a_span_may_go_by_other_names(columns, root):
+    (recording,) = earspan.load_corpus(
+        put(root / "a.csv", [f"file,{columns}", "talk.flac,1,3"])
+    ).recordings
+    assert (recording.start, recording.seconds) == (16_000, 2)
+
+
+def test_a_table_beside_the_audio_may_name_lost_files_and_times_in_their_sources(root):
+    clips(root / "set")
+    put(
+        root / "set" / "metadata.csv",
+        ["file_name,text,start,end", "gone.wav,a,0,1", "u0.wav,b,50,52"],
+    )
+    corpus = earspan.load_corpus(root / "set")
+    assert (corpus.transcripts, corpus.recordings[0].seconds) == (["b", None, None], 1.5)
 
 
 def test_a_span_has_its_part_of_the_alignment_and_not_the_whole_files_words(root):
@@ -176,6 +195,9 @@ def test_text_is_read_in_its_own_encoding(text, encoding, tmp_path):
         ("0 100000 sil\n100000 900000 good\n", "good"),
         ("0 100000 g\n100000 200000 uh\n200000 300000 d\n", None),
         ("0 46797 She had your dark suit.", "She had your dark suit."),
+        ("separator ;\n#\n0.12 125 hello\n0.5 125 world\n", "hello world"),
+        ("0 900000 hello -123.4\n900000 1900000 world -55.1\n", "hello world"),
+        ("3.5 4 million", "3.5 4 million"),
         ("10 20 or 30 people", "10 20 or 30 people"),
     ],
 )

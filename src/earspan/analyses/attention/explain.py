@@ -119,4 +119,5 @@ def _fill_from_model(maps: Maps, options: AttentionOptions) -> _Source:
     )
     kind = listener.fill(maps, best=options.best, decode=options.decode, seed=options.seed)
     facts = model.facts() | listener.facts | {"audio": corpus.name, "attention": kind}
+    facts["language"] = options.language or ""
     return _Source(facts, listener.notes)

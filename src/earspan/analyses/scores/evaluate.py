@@ -49,8 +49,9 @@ def evaluate(options: ScoringOptions) -> Scores:
             spoken.require_some()
             if spoken.source:
                 inventory = _shared_inventory(loaded.name, inventory, spoken)
-            recordings = {index: corpus.recordings[index] for index in spoken.said}
             normaliser = spoken.normaliser(options.language, verbatim=options.verbatim)
+            spoken.leave_out_wordless(normaliser)
+            recordings = {index: corpus.recordings[index] for index in spoken.said}
             with speaking(loaded, options.language, notes), running(loaded.whole(), chosen):
                 runner = utterance_runner(loaded, chosen, recordings.values())
                 for factor in factors:

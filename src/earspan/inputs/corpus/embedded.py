@@ -42,20 +42,22 @@ class Unpacked:
         rows = (row for batch in batches for row in batch.to_pylist())
         for number, row in enumerate(rows, 1):
             cells, sound = by_column(row), next(filter(_is_sound, row.values()), None)
-            if sound:
+            if isinstance(cells.get("audio"), bytes):
+                sound = {"bytes": cells["audio"]}
+            if sound and (sound.get("bytes") or sound.get("array") is not None):
                 # Times beside a clip tell where it was cut from.
                 cells = {"transcript": cells.get("transcript"), "audio": self._file(sound)}
+            elif sound:
+                cells["audio"] = sound.get("path")
             yield entry_of(f"{source}, row {number},", cells, [folder])
 
-    def _file(self, sound: dict[str, Any]) -> Path | str | None:
-        if not sound.get("bytes") and sound.get("array") is None:
-            return sound.get("path")
+    def _file(self, sound: dict[str, Any]) -> Path:
         self._count += 1
         with temporary_room("the audio of a table"):
             self._folder = self._folder or tempfile.TemporaryDirectory(prefix="earspan-")
             name = Path(sound.get("path") or "sound.wav").name
-            file = Path(self._folder.name, "table", f"{self._count:06d}-{name}")
-            file.parent.mkdir(exist_ok=True)
+            file = Path(self._folder.name, "table", f"{self._count:06d}", name)
+            file.parent.mkdir(parents=True)
             if sound.get("bytes"):
                 file.write_bytes(sound["bytes"])
             else:

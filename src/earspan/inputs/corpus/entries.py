@@ -1,5 +1,7 @@
 """One row of a corpus's listing, in whatever form it was shipped."""
 
+import os
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,15 +10,22 @@ from earspan.errors import EarspanError
 from earspan.inputs.corpus.text import read_number
 from earspan.results.storage import as_path
 
+SECONDS, OTHER_UNITS = "(time)?(s|secs?|seconds)?", "(time)?(ms|msec|milliseconds|samples?|frames?)"
 COLUMNS = {
     "audio": r"(audio|wav)?(file)?(path|name)?|recording",
     "transcript": r"text|sentence|transcript(ion)?",
     "alignment": r"alignments?|textgrid",
-    "start": r"(start|begin|offset|onset)(time)?(s|secs?|seconds)?",
-    "end": r"(end|stop)(time)?(s|secs?|seconds)?",
-    "duration": r"(duration|dur)(s|secs?|seconds)?",
-    "other_units": r"(start|begin|offset|onset)(time)?(ms|msec|milliseconds|samples?|frames?)",
+    "start": rf"(start|begin|onset|tmin){SECONDS}",
+    "offset": rf"offset{SECONDS}",
+    "end": rf"(end|stop|tmax){SECONDS}",
+    "duration": rf"(duration|dur){SECONDS}",
+    "other_start": rf"(start|begin|offset|onset){OTHER_UNITS}",
+    "other_end": rf"(end|stop|duration|dur){OTHER_UNITS}",
 }
+
+
+class MissingFileError(EarspanError):
+    pass
 
 
 class Entry(NamedTuple):
@@ -35,7 +44,10 @@ def entry_of(place: str, row: dict[str, Any], folders: Sequence[Path]) -> Entry:
     cells = {name: value for name, value in row.items() if value not in (None, "")}
     if "audio" not in cells:
         raise EarspanError(f"{place} names no recording.")
-    if "other_units" in cells:
+    if "offset" in cells:  # beside an onset it is the end
+        cells.setdefault("end" if "start" in cells else "start", cells["offset"])
+    open_ended = "start" in cells and "end" not in cells and "duration" not in cells
+    if ("other_start" in cells and "start" not in cells) or ("other_end" in cells and open_ended):
         raise EarspanError(f"{place} gives times that are not in seconds. Convert them.")
     start, end, duration = (
         _seconds(place, cells[name]) if name in cells else None
@@ -55,10 +67,11 @@ def entry_of(place: str, row: dict[str, Any], folders: Sequence[Path]) -> Entry:
 
 def existing_file(place: str, name: object, folders: Sequence[Path]) -> Path:
     """The file of this name in the first of the folders that has it."""
-    relative = as_path(str(name).replace("\\", "/"))
-    found = (folder / relative for folder in folders if (folder / relative).is_file())
+    written = str(name)[:1000].replace("\\", "/")
+    forms = [as_path(unicodedata.normalize(form, written)) for form in ("NFC", "NFD")]
+    found = (folder / each for folder in folders for each in forms if os.path.isfile(folder / each))
     if (file := next(found, None)) is None:
-        raise EarspanError(f"{place} names {folders[0] / relative}, which does not exist.")
+        raise MissingFileError(f"{place} names {folders[0] / written[:200]}, which does not exist.")
     return file
 
 

@@ -1,7 +1,7 @@
 """From what a user gives as audio to recordings, each with what a listing says of it."""
 
 import os
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from earspan.inputs.corpus.entries import Entry
 from earspan.inputs.folders import absolute, files_under
 
 OVERHANG = 0.1  # seconds by which a span or an alignment may outlast its audio, as encoders pad
+OVERSHOOT = 0.5  # a span that outlasts it by up to this is cut off there, as in Kaldi
 WITHOUT_AUDIO = (".parquet", ".jsonl", ".gz")  # a folder of no audio files may hold these
 
 
@@ -72,20 +73,22 @@ class Finder:
                 self._add_path(table)
             return
         self.folders.append(folder)
-        listed: dict[str, list[Entry]] = {}
-        for entry in self._listed_beside(everything):
-            listed.setdefault(os.path.realpath(entry.audio), []).append(entry)
+        listed = self._listed_beside(everything)
         for file in sounds:
             self._add_entries(listed.get(os.path.realpath(file), [Entry(file)]), folder)
 
-    def _listed_beside(self, files: list[Path]) -> Iterator[Entry]:
-        """A table that was not asked for need not be a manifest, so a fault in it is only noted."""
-        for file in files:
-            if manifest.BESIDE_AUDIO.fullmatch(file.name.lower()):
-                try:
-                    yield from manifest.read_manifest(file)
-                except EarspanError as error:
-                    self.skipped[readable(file)] = str(error).rstrip(".")
+    def _listed_beside(self, files: list[Path]) -> dict[str, list[Entry]]:
+        """By file, the entries of the first table that has it. A faulty table is only noted."""
+        listed: dict[str, list[Entry]] = {}
+        for table in [each for each in files if manifest.BESIDE_AUDIO.fullmatch(each.name.lower())]:
+            own = defaultdict(list)
+            try:
+                for entry in manifest.read_beside_audio(table):
+                    own[os.path.realpath(entry.audio)].append(entry)
+            except EarspanError as error:
+                self.skipped[readable(table)] = str(error).rstrip(".")
+            listed = own | listed
+        return dict(listed)
 
     def _add_entries(self, entries: list[Entry], source: Path | str) -> None:
         for entry in entries:
@@ -94,14 +97,13 @@ class Finder:
                 continue
             recording = _part(whole, entry, source)
             key = real, recording.start, recording.length, entry.channel
-            index = self._known.setdefault(key, len(self.recordings))
-            if index == len(self.recordings):
+            if key not in self._known:
+                self._known[key] = len(self.recordings)
                 self.recordings.append(recording)
-            known = self.entries.setdefault(index, entry)
-            details, earlier = ((each.transcript, each.alignment) for each in (entry, known))
-            if not any(earlier):
+            index, details = self._known[key], _details(entry)
+            if index not in self.entries or not _details(self.entries[index]):
                 self.entries[index] = entry
-            elif any(details) and details != earlier:
+            elif details and details != _details(self.entries[index]):
                 raise EarspanError(f"{source} lists {entry.audio} twice, with different details.")
 
     def _file(self, real: str, path: Path) -> Recording | None:
@@ -113,6 +115,10 @@ class Finder:
         return self._files[real]
 
 
+def _details(entry: Entry) -> list[object]:
+    return [each for each in (entry.transcript, entry.alignment) if each]
+
+
 def _holds_items(array: Any) -> bool:
     """Whether it is an array or a column of paths, or of other arrays."""
     return getattr(getattr(array, "dtype", None), "kind", "") in ("O", "U")
@@ -121,7 +127,7 @@ def _holds_items(array: Any) -> bool:
 def _part(whole: Recording, entry: Entry, source: Path | str) -> Recording:
     """The span and the channel that an entry names."""
     start, end = entry.start or 0, whole.seconds if entry.end is None else entry.end
-    if max(start, end) > whole.seconds + OVERHANG and not whole.cut_short:
+    if max(start, end) > whole.seconds + OVERSHOOT and not whole.cut_short:
         raise EarspanError(
             f"{source} has a span of {whole.name} from {start:g} to {end:g} s, but that ends at "
             f"{whole.seconds:.2f} s. Times must be in seconds."
@@ -130,4 +136,4 @@ def _part(whole: Recording, entry: Entry, source: Path | str) -> Recording:
         return whole.part(0, whole.length, entry.channel)
     first, last = (min(round(time * whole.sample_rate), whole.length) for time in (start, end))
     part = whole.part(first, last, entry.channel)
-    return replace(part, cut_short=end > whole.seconds + OVERHANG)
+    return replace(part, cut_short=end > whole.seconds + OVERSHOOT)

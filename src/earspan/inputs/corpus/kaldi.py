@@ -19,12 +19,14 @@ def read_kaldi(folder: Path) -> list[Entry]:
     texts, entries = _lines(folder / "text"), []
     segments = _lines(folder / "segments") or {name: name for name in sources}
     for name, line in segments.items():
-        recording, *times = line.split()
+        recording, *times = line.split() or [""]
         place = f"'{name}' in {folder}"
         if recording not in sources:
             raise EarspanError(f"{place} is a part of '{recording}', which {LISTING} lacks.")
         span = {
-            key: time for key, time in zip(["start", "end"], times, strict=False) if time != "-1"
+            key: time
+            for key, time in zip(["start", "end"], times, strict=False)
+            if not re.fullmatch(r"-1(\.0*)?", time)
         }
         row = sources[recording] | span | {"transcript": texts.get(name)}
         entries.append(entry_of(place, row, recipe_folders(listing)))

@@ -12,6 +12,7 @@ from earspan.inputs.corpus.text import without_tags, words_of
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc"
 ENGLISH = ("en", "eng", "english")
 COMMON_WORDS = frozenset("the and of to that it you was with is this have for he she not".split())
+OTHER_COMMON_WORDS = frozenset("der das und ist el los que de le les et il di het een och".split())
 ENOUGH_WORDS, LEAST_COMMON = 200, 0.08  # in running English a fifth of the words are those
 
 
@@ -27,7 +28,8 @@ class Normaliser(NamedTuple):
         words = [word for text in texts for word in words_of(text)]
         plain = sum(map(str.isascii, words)) >= 0.98 * len(words)
         common = sum(word in COMMON_WORDS for word in words) >= LEAST_COMMON * len(words)
-        return cls(plain and (common or len(words) < ENOUGH_WORDS))
+        too_few_to_tell = len(words) < ENOUGH_WORDS and OTHER_COMMON_WORDS.isdisjoint(words)
+        return cls(plain and (common or too_few_to_tell))
 
     @property
     def name(self) -> str:
@@ -42,8 +44,9 @@ class Normaliser(NamedTuple):
         return self.words(said), self.words(heard)
 
     def words(self, text: str) -> list[str]:
+        text = regex.sub(r"(?<=\w)[\u2019\u02bc\u00b4`](?=\w)", "'", text)
         text = without_tags(regex.sub(r"\p{Cf}", "", unicodedata.normalize("NFKC", text)))
-        text = regex.sub(rf"([{UNSPACED}])", r" \1 ", text.replace("\u2019", "'"))
+        text = regex.sub(rf"([{UNSPACED}])", r" \1 ", text)
         if self.english:
             return list(_english_rules()(text).split())
         folded = (unicodedata.normalize("NFC", word.casefold()) for word in words_of(text))

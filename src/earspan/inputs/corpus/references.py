@@ -44,6 +44,13 @@ class References(NamedTuple):
     def normaliser(self, language: str | None, *, verbatim: bool = False) -> Normaliser:
         return Normaliser.of(self.said.values(), language, verbatim=verbatim)
 
+    def leave_out_wordless(self, normaliser: Normaliser) -> None:
+        """No rate of errors can be given for a transcript of nothing but fillers."""
+        for index in [] if self.source else list(self.said):
+            if not normaliser.words(self.as_written(index)):
+                self.leave_out(index, "its transcript holds only fillers")
+        self.require_some()
+
     def leave_out_copies(self) -> None:
         """A copy of a file, with the same words, would count as more evidence."""
         originals: dict[object, int] = {}

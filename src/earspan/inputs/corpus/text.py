@@ -10,7 +10,7 @@ import regex
 
 from earspan.errors import EarspanError
 
-TAGS = re.compile(r"\[[^\]]*\]|<[^<>\s]*>|\{[^}]*\}|\+\+\w+\+\+|!sil\b", re.IGNORECASE)
+TAGS = re.compile(r"\[[^\]]*\]|<[^<>\s][^<>]*>|\{[^}]*\}|\+\+\w+\+\+|!sil\b", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:
@@ -19,15 +19,17 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise EarspanError(f"Cannot read {path}: {error.strerror}.") from error
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encodings = ["utf-32"]
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encodings = ["utf-16"]
-    elif b"\0" in data:
+    elif b"\0" in data.rstrip(b"\0"):
         encodings = ["utf-16-be" if data.index(0) % 2 == 0 else "utf-16-le"]
     else:
         encodings = ["utf-8-sig", "cp1252"]
     for encoding in encodings:
         with suppress(UnicodeDecodeError):
-            return unicodedata.normalize("NFC", data.decode(encoding))
+            return unicodedata.normalize("NFC", data.decode(encoding)).rstrip("\0")
     raise EarspanError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
 
 

@@ -7,28 +7,28 @@ from earspan.inputs.corpus.alignments import PAUSES
 from earspan.inputs.corpus.scoring import is_arpabet
 from earspan.inputs.corpus.text import read_text
 
-NUMBER = r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
-TIMED_LINE = re.compile(rf"({NUMBER}\s+{NUMBER})(?:\s+(.*))?")
-CLEARLY_TIMES = re.compile(r"[.,]\d|\t|^0+ +\d{4,}")  # two numbers may also begin a sentence
+NUMBER = r"-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
+TIMED_LINE = re.compile(rf"{NUMBER}\s+{NUMBER}(?:\s+(.*?))?(?:\s+-\d+\.\d+)?")  # last is a score
+CLEARLY_TIMES = re.compile(r"\S+\t|0+ +\d{4,}|\d+\.\d+ +\d+\.\d")  # prose may begin with numbers
+PHONE = re.compile(r"[a-z\u00e6-\u03ff]{1,2}|.*[\^=@].*")  # in the IPA, or with HTS's contexts
 
 
 def read_transcript(path: Path) -> str:
-    """Prose, or the labels of lines that begin with two times, as TIMIT, HTK and Audacity write.
+    """Prose, or the labels of lines that begin with times, as TIMIT, HTK, ESPS and Audacity write.
 
     It is empty if those labels are phones.
     """
     text = read_text(path)
-    lines = [line.strip() for line in text.splitlines() if line.strip() not in ("", "#")]
+    body = re.split(r"(?m)^#\s*$", text)[-1]  # after any header
+    lines = [line.strip() for line in body.splitlines() if line.strip() and line[0] != "\\"]
     timed = [match for line in lines if (match := TIMED_LINE.fullmatch(line))]
     if not timed or len(timed) < len(lines):
         return text
-    if len(timed) == 1 and not CLEARLY_TIMES.search(timed[0][1]):
+    if len(lines) == 1 and body == text and not CLEARLY_TIMES.match(lines[0]):
         return text
-    labels = [match[2] for match in timed if match[2] and match[2].lower() not in PAUSES]
-    phones = [
-        is_arpabet(label.split()[:1]) or bool(re.search(r"[\^=@]", label)) for label in labels
-    ]
-    return "" if len(labels) > 2 and sum(phones) > 0.8 * len(labels) else " ".join(labels)
+    labels = [match[1] for match in timed if match[1] and match[1].lower() not in PAUSES]
+    phones = sum(is_arpabet([label]) or bool(PHONE.fullmatch(label)) for label in labels)
+    return "" if len(labels) > 2 and phones > 0.8 * len(labels) else " ".join(labels)
 
 
 def librispeech_transcripts(files: list[Path]) -> dict[Path, str]:
