@@ -111,7 +111,7 @@ def test_moments_give_the_correlation_of_the_segment_aligned_matrices(design, du
     response = np.random.default_rng(seed).normal(
         5, 1, (2, round_.blocks(design), len(design.kept))
     )
-    band = Band(1, design.tick / RATE, 0, {}, np.arange(1))
+    band = Band(1, design.tick / RATE, 0, 0, False, {}, np.arange(1))
     lags = Lags.of(design, duration, band)._replace(frames=range(-10, duration // design.tick + 10))
     onsets = Onsets.of(layout, design.tick, band, lags.phases)
     rows = onsets.by_row(torch.tensor(response).flatten(0, 1)[..., None])

@@ -49,8 +49,8 @@ class Tokenizer(list):
     def decode(self, tokens, **_):
         return " ".join(chr(97 + token % 26) for token in tokens)
 
-    def convert_tokens_to_ids(self, token):
-        return 3
+    def get_vocab(self):
+        return dict.fromkeys(["<|notimestamps|>", "<|en|>", "<|transcribe|>"], 3)
 
 
 @pytest.fixture(scope="module")

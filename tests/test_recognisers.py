@@ -24,6 +24,7 @@ from torch import nn
 import earspan
 from earspan import EarspanError
 from earspan.inputs.audio.recordings import Recording
+from earspan.inputs.corpus.normalising import Normaliser
 from earspan.inputs.corpus.references import read_dictionary, references
 from earspan.inputs.corpus.scoring import errors, folded
 from earspan.models.architectures.blueprint import Blueprint
@@ -39,6 +40,8 @@ TIMIT = (
     "ih ix iy jh k kcl l m n ng nx ow oy p pau pcl q r s sh t tcl th uh uw ux v w y z zh"
 )
 SAID = ["abc", "cab", "bca", "acba"]
+
+VERBATIM = Normaliser(english=False)
 
 
 def tones(text):
@@ -309,12 +312,14 @@ def test_augmentation_adds_a_tail_a_gap_and_noise_at_the_stated_level():
 
 
 def test_errors_are_counted_as_by_hand():
-    assert errors("The cat sat.", "the, bat sat down") == {"wer": (2, 3), "cer": (6, 11)}
-    assert errors("a b", "") == {"wer": (2, 2), "cer": (3, 3)}
+    assert errors("The cat sat.", "the, bat sat down", VERBATIM) == {"wer": (2, 3), "cer": (6, 11)}
+    assert errors("a b", "", VERBATIM) == {"wer": (2, 2), "cer": (3, 3)}
     assert (len(TIMIT.split()), len(set(folded(TIMIT.split())))) == (61, 39)
-    assert errors("h# ao zh q", "pau aa sh", ("pau", "aa")) == {"per": (0, 3)}
-    assert errors("aa sh", "h# ao s", ("h#", "ao")) == {"per": (1, 2)}
-    assert errors("q i zh S", "i sh s", ("i", "q")) == {"per": (3, 4)}  # no ARPAbet: no folding
+    assert errors("h# ao zh q", "pau aa sh", VERBATIM, ("pau", "aa")) == {"per": (0, 3)}
+    assert errors("aa sh", "h# ao s", VERBATIM, ("h#", "ao")) == {"per": (1, 2)}
+    assert errors("q i zh S", "i sh s", VERBATIM, ("i", "q")) == {
+        "per": (3, 4)
+    }  # no ARPAbet: no folding
 
 
 def test_phones_come_from_a_dictionary_as_people_write_it(timit, tmp_path):
@@ -339,7 +344,9 @@ def test_phones_from_alignments_and_from_the_dictionary_agree(data):
         references(earspan.load_corpus(audio, alignments=source), phones=True).said
         for source in (data / "alignments", None)
     )
-    wrong, count = np.sum([errors(aligned[i], spelled[i], ("aa",))["per"] for i in aligned], 0)
+    wrong, count = np.sum(
+        [errors(aligned[i], spelled[i], VERBATIM, ("aa",))["per"] for i in aligned], 0
+    )
     assert 0 < wrong / count < 0.06
 
 

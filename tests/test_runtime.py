@@ -83,7 +83,9 @@ def test_cudnn_computes_in_true_float32_and_the_process_is_left_as_it_was():
         return plain(samples)
 
     before, seen = state(), set()
-    measure(respond, segments=48)
+    model = earspan.wrap(respond, RATE)
+    seen.clear()  # of the pass in which wrap looks for modules
+    earspan.measure_windows(model, white_noise(), sample_rate=RATE, segments=48, progress=False)
     assert (state(), seen) == (before, {"ieee"})
 
 

@@ -153,17 +153,20 @@ def _taps(audio_part: nn.Module, encoder: nn.Module, extractor: Any) -> dict[str
 
 
 def _tokenizer(files: Files, config: Any) -> Any:
-    lacking = EarspanError(f"{files.source} has no tokenizer. Save one in the model's folder.")
-    with explained(files.source):
-        if not any(each.path(name) for each in (files, files.base()) for name in TOKENIZER_FILES):
-            raise lacking
-        # transformers lists no tokenizer for a type whose own needs this package.
-        if tokenization_auto.TOKENIZER_MAPPING_NAMES.get(config.model_type, "") is None:
-            importlib.import_module("sentencepiece")
-        found = _own_or_base(files, transformers.AutoTokenizer)
+    try:
+        with explained(files.source):
+            found = _own_or_base(files, transformers.AutoTokenizer)
+    except EarspanError:
+        if any(each.path(name) for each in (files, files.base()) for name in TOKENIZER_FILES):
+            # transformers lists no tokenizer for a type whose own needs this package.
+            if tokenization_auto.TOKENIZER_MAPPING_NAMES.get(config.model_type, "") is None:
+                with explained(files.source):
+                    importlib.import_module("sentencepiece")
+            raise
+        found = []
     # transformers makes one up if the files are missing.
     if len(found) < config.get_text_config().vocab_size / 2:
-        raise lacking
+        raise EarspanError(f"{files.source} has no tokenizer. Save one in the model's folder.")
     return found
 
 
