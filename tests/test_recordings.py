@@ -218,6 +218,18 @@ def test_files_and_mne_objects_read_as_the_array_does(tmp_path):
     np.testing.assert_array_equal(open_responses({"s": raws}, None, 0)("s").values, array)
 
 
+def test_a_cell_array_holds_repetitions_and_a_trigger_is_no_electrode(tmp_path):
+    array, cell = np.random.default_rng(0).standard_normal((2, 400, 3)), np.empty((1, 2), object)
+    cell[0, :] = list(array)
+    savemat(tmp_path / "s.mat", {"trials": cell, "label": np.array(["a", "b", "c"], object)})
+    np.testing.assert_array_equal(open_responses(tmp_path, 100, 0)("s").values, array)
+
+    info = mne.create_info(["A1", "trigger", "sound"], 100, ["ecog", "stim", "misc"])
+    epochs = mne.EpochsArray(array.swapaxes(1, 2), info, verbose=False)
+    array[..., 1:] = np.nan
+    np.testing.assert_array_equal(open_responses({"s": epochs}, None, 0)("s").values, array)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_events_saved_by_a_spreadsheet_read_the_same(events, encoding, tmp_path):
     table = pd.read_csv(events, sep="\t").sample(frac=1, random_state=0).rename(columns=str.upper)

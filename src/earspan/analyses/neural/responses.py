@@ -14,6 +14,7 @@ from earspan.inputs.folders import files_under
 from earspan.results.storage import as_path
 
 FORM = "[repetition, time, channel]"
+BRAIN_TYPES = ("ecog", "seeg", "dbs", "eeg", "csd", "mag", "grad", "hbo", "hbr")  # in MNE
 SMALL_VARIABLE = 1000  # values: one with no more, such as a sample rate, is not the response
 
 
@@ -47,6 +48,8 @@ def open_responses(
             given = load_arrays(as_path(given))
         if isinstance(given, Mapping):
             given = _only_large_variable(stem, given)
+        if _is_cell_array(given):  # of repetitions
+            given = [each for each in given.ravel() if np.size(each)]
         parts = given if isinstance(given, list | tuple) else [given]
         return _joined(
             stem, [_part(stem, each, sample_rate, start) for each in parts if each is not None]
@@ -66,10 +69,20 @@ def _by_stem(path: Path) -> Any:
 
 
 def _only_large_variable(stem: str, variables: Mapping[str, Any]) -> Any:
-    large = [each for each in variables.values() if np.size(each) > SMALL_VARIABLE]
+    large = [
+        each
+        for each in variables.values()
+        if np.size(each) > SMALL_VARIABLE or _is_cell_array(each)
+    ]
     if len(large) != 1:
         raise EarspanError(f"The file for {stem} must hold one array of {FORM}: {list(variables)}.")
     return large[0]
+
+
+def _is_cell_array(value: Any) -> bool:
+    """Whether it is MATLAB's list of arrays of numbers."""
+    is_list = isinstance(value, np.ndarray) and value.dtype == object
+    return is_list and all(np.asarray(each).dtype.kind in "fiu" for each in value.ravel())
 
 
 def _joined(stem: str, parts: list[Response]) -> Response:
@@ -113,7 +126,7 @@ def _part(stem: str, given: Any, sample_rate: float | None, start: float) -> Res
 
 
 def _from_mne(stem: str, given: Any, sample_rate: float | None, start: float) -> Response:
-    """Bad channels and spans become NaN. Raw and Evoked objects have no axis of repetitions."""
+    """Bad spans, and channels that are bad or no brain, become NaN. Only Epochs have repetitions."""
     own_sample_rate, own_start = given.info["sfreq"], float(given.times[0])
     if sample_rate is not None and not np.isclose(sample_rate, own_sample_rate):
         raise EarspanError(f"{stem} is at {own_sample_rate:g} Hz, not at rate={sample_rate:g}.")
@@ -121,6 +134,8 @@ def _from_mne(stem: str, given: Any, sample_rate: float | None, start: float) ->
         raise EarspanError(f"{stem} states its own start, {own_start:g} s. Leave start out.")
     is_raw = hasattr(given, "first_samp")
     values = given.get_data(reject_by_annotation="NaN") if is_raw else given.get_data()
-    bad = np.isin(given.ch_names, given.info.get("bads", []))
+    # Where no channel is typed as brain, as with MNE's default of misc, the types say nothing.
+    brain = np.isin(given.get_channel_types(), BRAIN_TYPES)
+    bad = np.isin(given.ch_names, given.info.get("bads", [])) | (~brain & brain.any())
     values = np.where(bad, np.nan, np.swapaxes(values, -1, -2))
     return Response(values, own_sample_rate, start or own_start, list(given.ch_names))
