@@ -126,7 +126,7 @@ def _part(stem: str, given: Any, sample_rate: float | None, start: float) -> Res
 
 
 def _from_mne(stem: str, given: Any, sample_rate: float | None, start: float) -> Response:
-    """Bad spans, and channels that are bad or no brain, become NaN. Only Epochs have repetitions."""
+    """Bad spans, and channels that are bad or no brain, become NaN. Epochs are repetitions."""
     own_sample_rate, own_start = given.info["sfreq"], float(given.times[0])
     if sample_rate is not None and not np.isclose(sample_rate, own_sample_rate):
         raise EarspanError(f"{stem} is at {own_sample_rate:g} Hz, not at rate={sample_rate:g}.")
