@@ -1,4 +1,4 @@
-"""Every analysis that takes a model, on a simulated CUDA device and a simulated MPS device."""
+"""Every analysis that takes a model, on simulated CUDA and MPS devices, and on any real GPU."""
 
 from dataclasses import replace
 from functools import cache
@@ -20,6 +20,7 @@ from earspan.models.architectures.building import FAMILIES, as_model, build, pad
 
 KINDS = ["cuda", "mps"]
 QUIET = {"progress": False}
+real_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 class Filters(nn.Module):
@@ -159,19 +160,26 @@ def layers(folder, device):
     return pd.concat(map(earspan.list_layers, models))
 
 
+def audit(folder, device):
+    result = earspan.audit_streaming(
+        earspan.wrap(Filters(), RATE), span=1.0, device=device, **QUIET
+    )
+    return result.to_dataframe()[["layer", "look_ahead_ms", "history_ms"]]
+
+
+ANALYSES = [
+    *(free_orders, slots, resumed, whisper_windows, ctc_context, audit),
+    *(self_attention, cross_attention, hybrid_attention, scores, layers),
+]
+
+
 @cache
 def on_the_processor(analysis, folder):
     return analysis(folder, "cpu")
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    "analysis",
-    [
-        *(free_orders, slots, resumed, whisper_windows, ctc_context),
-        *(self_attention, cross_attention, hybrid_attention, scores, layers),
-    ],
-)
+@pytest.mark.parametrize("analysis", ANALYSES)
 def test_an_analysis_gives_the_processors_result(analysis, kind, folder):
     expected = on_the_processor(analysis, folder)
     with simulated_gpu(kind) as gpu:
@@ -179,6 +187,13 @@ def test_an_analysis_gives_the_processors_result(analysis, kind, folder):
     assert gpu.operations > 100
     assert len(found)
     pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-3)
+
+
+@real_gpu
+@pytest.mark.parametrize("analysis", ANALYSES)
+def test_a_real_gpu_gives_the_processors_result(analysis, folder):
+    expected = on_the_processor(analysis, folder)
+    pd.testing.assert_frame_equal(analysis(folder, "cuda:0"), expected, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", KINDS)
