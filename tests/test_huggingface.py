@@ -177,6 +177,16 @@ def test_loading_leaves_transformers_as_talkative_as_it_was(tmp_path, caplog):
         assert hf.logging.get_verbosity() == hf.logging.DEBUG
 
 
+def test_loading_takes_no_kernels_from_the_hub(tmp_path, monkeypatch):
+    save("Wav2Vec2Model", tmp_path)
+    asked = []
+    monkeypatch.setattr(
+        hf.PreTrainedModel, "set_use_kernels", lambda _, use, *__: asked.append(use)
+    )
+    earspan.load_model(tmp_path)
+    assert asked == [False]
+
+
 def test_untrained_weights_are_fresh_and_seeded(tmp_path):
     save("HubertModel", tmp_path)
     state = torch.get_rng_state()

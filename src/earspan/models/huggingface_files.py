@@ -83,8 +83,9 @@ class Files:
 def load_weights(kind: Any, config: Any, files: Files) -> tuple[Any, list[str]]:
     """The network with any adapter merged in, and the weights that its files lack."""
     with _without_adapter(files.base().weights_folder()) as folder:
+        # With kernels, transformers would fetch code from the hub and run it in place of layers.
         network, report = kind.from_pretrained(
-            folder, config=config, dtype=torch.float32, output_loading_info=True
+            folder, config=config, dtype=torch.float32, output_loading_info=True, use_kernels=False
         )
     if adapter := files.path(ADAPTER):
         network = _merged(network, files, adapter.parent)
