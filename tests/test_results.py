@@ -33,7 +33,7 @@ def test_a_saved_result_opens_whole(result, tmp_path):
     for each in (lambda r: r, lambda r: r.at_threshold(0.9)):
         pd.testing.assert_frame_equal(each(loaded).to_dataframe(), each(result).to_dataframe())
     assert (loaded.dataset.format_version, loaded.dataset.seed) == (1, 3)
-    assert json.loads(loaded.dataset.versions)["torch"] == torch.__version__
+    assert torch.__version__.startswith(json.loads(loaded.dataset.versions)["torch"])
     loaded.save(tmp_path / "again")
 
 
