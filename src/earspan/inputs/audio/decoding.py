@@ -45,7 +45,7 @@ def scan(path: Path) -> Contents:
                 present += (packet.duration or 0) * stream.time_base
                 digest.update(packet)
         if first_frame is None or first is None or last is None:
-            return Contents(stream.rate or 1, 0, Fraction(0), False, b"")
+            return Contents(stream.codec_context.sample_rate or 1, 0, Fraction(0), False, b"")
         start = _seconds(first)
         end = max(start + present, _seconds(last) + (last.duration or 0) * stream.time_base)
         origin, rate = _seconds(first_frame), first_frame.sample_rate
