@@ -212,6 +212,7 @@ def test_other_models_and_folders_are_named(tmp_path):
         earspan.load_model(tmp_path)
 
 
+@pytest.mark.slow
 def test_whisper_tiny_agrees_with_an_independent_measurement(data):
     reference = {"conv2": 43, "layers.0": 75, "layers.1": 146, "layers.2": 233, "layer_norm": 273}
     result = earspan.measure_windows(

@@ -350,6 +350,7 @@ def test_phones_from_alignments_and_from_the_dictionary_agree(data):
     assert 0 < wrong / count < 0.06
 
 
+@pytest.mark.slow
 def test_wav2vec2_makes_few_word_errors(data):
     files = sorted((data / "librispeech" / "test-clean").rglob("*.flac"))[::50]
     scores = earspan.evaluate("facebook/wav2vec2-base-960h", files, progress=False).to_dataframe()
