@@ -1,4 +1,4 @@
-"""PyTCI at its best use: all layers in one callable, one duration at a time.
+"""PyTCI at its best use: all layers in one callable, one duration at a time, on any GPU.
 
 Each duration's peaks and cost are saved as it ends, so a long comparison can be taken up again.
 """
@@ -13,6 +13,7 @@ import numpy as np
 import soundfile
 import torch
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 RATE = 16_000
 FRAME_RATE = 50
 # wav2vec2's 10,528 units need over 24 GB in one piece. The small model's 5,213 go in one.
@@ -51,7 +52,7 @@ def draw_excerpts(audio, count, seconds=2.52):
 def wav2vec2_layers():
     from transformers import Wav2Vec2ForCTC
 
-    model = Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h").eval()
+    model = Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h").eval().to(DEVICE)
     front = []
     model.wav2vec2.feature_extractor.register_forward_hook(lambda _, __, out: front.append(out))
 
@@ -66,6 +67,7 @@ def wav2vec2_layers():
 
 def deepspeech2_layers(network):
     outputs = []
+    network.to(DEVICE)
     for name in network.layer_names:
         network.get_submodule(name).register_forward_hook(lambda _, __, out: outputs.append(out))
 
@@ -106,11 +108,11 @@ def run(tci, respond, excerpts, durations, out):
 def _peaks(tci, respond, excerpts, duration):
     sequences = tci.generate_sequence_pair(excerpts, RATE, duration)
     first, second = tci.infer_sequence_pair(
-        respond, sequences, duration, in_sr=RATE, out_sr=FRAME_RATE
+        respond, sequences, duration, in_sr=RATE, out_sr=FRAME_RATE, device=DEVICE
     )
     peaks = []
     for pair in zip(first.split(UNITS_AT_ONCE, 1), second.split(UNITS_AT_ONCE, 1), strict=True):
         aligned = tci.rearrange_sequence_pair(pair, FRAME_RATE, duration)
-        peaks.append(tci.cross_context_corrs([aligned], batch_size=100)[0].max(0))
+        peaks.append(tci.cross_context_corrs([aligned], batch_size=100, device=DEVICE)[0].max(0))
         del aligned
     return np.concatenate(peaks)
