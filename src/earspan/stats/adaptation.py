@@ -11,6 +11,12 @@ def adaptation_index(window: Array, reference: Array, *, stretch: float | Array)
     return (window / reference - 1) / (stretch - 1)
 
 
+def yoking_index(adaptation: Array, *, stretch: float | Array) -> Array:
+    """log(window / reference) / log(stretch), from the adaptation index. They agree at 0 and 1."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(np.maximum(1 + adaptation * (stretch - 1), 0)) / np.log(stretch)
+
+
 def ranked_index(
     window: Array, reference: Array, *, stretch: float | Array, bounds: tuple[float, float]
 ) -> Array:

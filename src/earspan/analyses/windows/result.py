@@ -19,7 +19,7 @@ from earspan.analyses.windows.layers import LayerMedians, layer_medians
 from earspan.analyses.windows.options import THRESHOLD
 from earspan.errors import EarspanError
 from earspan.results.result import Result
-from earspan.stats.adaptation import ranked_index
+from earspan.stats.adaptation import ranked_index, yoking_index
 from earspan.stats.medians import Difference, Median, difference, holm
 from earspan.stats.ranks import median, quantiles, rank_sum
 from earspan.stats.windows import STATUSES
@@ -55,7 +55,7 @@ class WindowsResult(Result):
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each layer, unit and stretch factor."""
         table = self.dataset[COLUMNS[3:]].to_dataframe(dim_order=["stretch", "channel"])
-        return table.reset_index()[COLUMNS]
+        return _with_yoking(table.reset_index()[COLUMNS])
 
     def ranked(self) -> pd.DataFrame:
         """The same table, with values for units out of range, so that they count in medians.
@@ -69,7 +69,7 @@ class WindowsResult(Result):
         windows = table.window_ms.to_numpy().reshape(len(factors) + 1, -1)
         indices = ranked_index(windows[1:], windows[0], stretch=factors, bounds=self.bounds)
         table.loc[table.stretch != 1, "adaptation"] = indices.ravel()
-        return table
+        return _with_yoking(table)
 
     def summary(self) -> pd.DataFrame:
         """A row for each layer and stretch factor: medians over units, and counts by status.
@@ -78,7 +78,7 @@ class WindowsResult(Result):
         a 95% interval that allows for the noise that the units share.
         """
         groups = self.ranked().groupby(["layer", "stretch"], sort=False)
-        return pd.DataFrame(self._summary_row(units) for _, units in groups)
+        return _with_yoking(pd.DataFrame(self._summary_row(units) for _, units in groups))
 
     def stretch_tests(self, *, as_published: bool = False) -> pd.DataFrame:
         """Each layer's median adaptation to stretched speech, tested against that to compressed.
@@ -159,6 +159,15 @@ class WindowsResult(Result):
             "trimmed_ms": medians.trimmed.value if medians.trimmed else np.nan,
             **_ends("trimmed_{}_ms", medians.trimmed),
         }
+
+
+def _with_yoking(table: pd.DataFrame) -> pd.DataFrame:
+    """The index that recordings have, beside the adaptation index and its interval."""
+    stretch, ends = table.stretch.to_numpy(), ("", "_low", "_high")
+    indices = {end: table[f"adaptation{end}"].to_numpy(float) for end in ends}
+    return table.assign(
+        **{f"yoking{end}": yoking_index(x, stretch=stretch) for end, x in indices.items()}
+    )
 
 
 def _ends(name: str, of: Median | None) -> dict[str, float]:
