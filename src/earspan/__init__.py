@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from earspan.analyses.comparison.compare import compare as compare
     from earspan.analyses.durations.measure import measure_durations as measure_durations
     from earspan.analyses.neural.fit import fit_recordings as fit_recordings
-    from earspan.analyses.neural.fit import fit_windows as fit_windows
     from earspan.analyses.neural.stimuli import write_stimuli as write_stimuli
+    from earspan.analyses.neural.units import fit_windows as fit_windows
     from earspan.analyses.scores.evaluate import evaluate as evaluate
     from earspan.analyses.streaming.measure import measure_context as measure_context
     from earspan.analyses.windows.measure import measure_windows as measure_windows
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 _PARTS = [
     *(analysis.function for analysis in ANALYSES.values()),
     "analyses.audit.measure:assert_streams",
-    "analyses.neural.fit:fit_windows",
+    "analyses.neural.units:fit_windows",
     "analyses.neural.stimuli:write_stimuli",
     "analyses.windows.result:WindowsResult",
     "inputs.corpus.aligner:align_corpus",

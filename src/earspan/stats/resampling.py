@@ -1,7 +1,6 @@
-"""Inference by drawing again: a test against scrambled phases, and the bootstrap over groups."""
+"""Inference by drawing again: a test against scrambled phases, and the jackknife over groups."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,11 +8,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 ROWS_AT_ONCE = 2048  # resamples times channels, which bounds the memory
-
-
-class Interval(NamedTuple):
-    low: NDArray[np.float64]
-    high: NDArray[np.float64]
 
 
 def batch_sizes(resamples: int, channels: int) -> list[int]:
@@ -45,29 +39,35 @@ def phase_scrambling_test(
     end to end, [copy, channel, point], and gives the loss of the best fit, [copy, channel].
 
     The null hypothesis is that each curve is stationary noise, of any spectrum, and independent of
-    the others. The data count as one draw, so p is at least 1 / (resamples + 1). It is not
-    corrected for the number of channels. After Norman-Haignere et al. (2022).
+    the others, after Norman-Haignere et al. (2022). Each channel's losses are standardised, and
+    its own is ranked among those of all channels. So p can be as small as a correction needs.
     """
-    real = loss(torch.cat(list(curves), dim=1)[None])[0]
-    as_good = np.ones(len(real))
-    for count in batch_sizes(resamples, len(real)):
-        scrambled = torch.cat([scrambled_phases(each, count, rng) for each in curves], dim=2)
-        as_good += (loss(scrambled) <= real).sum(0).numpy()
-    return as_good / (resamples + 1)
+    losses = [loss(torch.cat(list(curves), dim=1)[None])]
+    for count in batch_sizes(resamples, len(curves[0])):
+        losses.append(loss(torch.cat([scrambled_phases(x, count, rng) for x in curves], dim=2)))
+    # The root of a gain in fit is about normal, and so alike in all channels.
+    gains = (-torch.cat(losses)).clamp(min=0).sqrt().numpy()
+    scrambled = gains[1:]
+    varied = scrambled.std(0) > 0
+    scores = (gains - scrambled.mean(0)) / np.where(varied, scrambled.std(0), 1)
+    pooled = np.sort(scores[1:, varied], axis=None)
+    as_good = len(pooled) - pooled.searchsorted(scores[0])
+    return np.where(varied, (as_good + 1) / (len(pooled) + 1), 1)
 
 
-def bootstrap_counts(groups: int, resamples: int, rng: np.random.Generator) -> Tensor:
-    """How often each group is drawn, [resample, group], when as many are drawn with replacement.
+def false_discovery_rate(p: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The adjustment of Benjamini and Hochberg (1995). NaN stays."""
+    from scipy.stats import false_discovery_control  # slow to import
 
-    This assumes that the groups are independent and alike, though their members need not be.
+    adjusted, tested = np.full(len(p), np.nan), ~np.isnan(p)
+    adjusted[tested] = false_discovery_control(p[tested]) if tested.any() else []
+    return adjusted
+
+
+def jackknife_deviations(left_out: Tensor) -> Tensor:
+    """From estimates [group, ...] that each lack one group, terms whose squares sum to a variance.
+
+    This assumes that the groups are independent, though their members need not be.
     """
-    return torch.tensor(rng.multinomial(groups, np.ones(groups) / groups, resamples)).float()
-
-
-def percentile_interval(estimate: NDArray[np.float64], resampled: NDArray[np.float64]) -> Interval:
-    """The central 95% of bootstrap estimates [resample, channel], widened to hold `estimate`.
-
-    It covers the sampling noise, and assumes that the estimate has no bias.
-    """
-    low, high = np.quantile(resampled, [0.025, 0.975], axis=0)
-    return Interval(np.minimum(low, estimate), np.maximum(high, estimate))
+    groups = len(left_out)
+    return (left_out.mean(0) - left_out) * ((groups - 1) / groups) ** 0.5

@@ -36,7 +36,7 @@ def compare(options: ComparisonOptions) -> Comparison | WidthComparison:
             )
         if options.threshold is not None or options.by_position or options.steps:
             raise EarspanError("Fitted widths have no threshold, positions or steps.")
-        return compare_widths(runs)
+        return compare_widths(runs, as_published=options.as_published)
 
     steps = _steps(list(runs), options.steps)
     runs = _at_one_threshold({name: runs[name] for name in steps or runs}, options.threshold)

@@ -1,180 +1,126 @@
 """The cross-context correlation and its noise ceiling, from repeated and incomplete responses."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import embedding_bag, pad
 
-from earspan.analyses.neural.curves import Correlations, Curve
-from earspan.analyses.neural.events import Pair
-from earspan.analyses.neural.responses import FORM, Response
-from earspan.errors import EarspanError
-from earspan.stats.correlations import lagged_products, pearson
+from earspan.analyses.neural.comparisons import GROUPS, Comparison, Indices, Placed
+from earspan.analyses.neural.curves import Correlations
+from earspan.analyses.neural.options import FEWEST_SEGMENTS
+from earspan.analyses.neural.sampling import at_frames
+from earspan.analyses.neural.sequences import Response, Responses
+from earspan.stats.correlations import pearson
 from earspan.stats.noise import noise_ceiling
-
-LEAST_LAG_RATE = 100  # Hz. It is raised until a segment holds a whole number of lags
-LAGS_PAST_SEGMENT = 1.0  # seconds
-MOST_GROUPS, MOST_PHASES = 30, 25
-SETTLING = 2.0  # seconds, or a tenth of the sequence
-SPARE_SECONDS = 10  # by which a response may outlast its sequence
 
 
 class Sums(NamedTuple):
-    """One duration's centred sums, by group of segments. Their first axis is ab, aa, bb."""
+    """One comparison's centred sums, by group of segments."""
 
-    curve: Curve
     across: Tensor
-    """[3, group, lag, channel], over all pairs of a repetition of each order."""
+    """[3, group, lag, channel]: ab, aa and bb, over all pairs of a repetition in each context."""
     within: Tensor
-    """[3, group, order, phase, channel], over all pairs of repetitions of one order."""
-    repetitions: int
-    """The most that either order has."""
-
-    @property
-    def groups(self) -> int:
-        return self.across.shape[1]
+    """[2, group, side, phase, channel]: ab and aa, over all pairs of repetitions in one."""
 
 
 class _Totals(NamedTuple):
-    """Over the repetitions of one order that are not NaN. Each is [frame, channel]."""
+    """One sequence's totals over the repetitions that are not NaN."""
 
-    values: Tensor
-    squares: Tensor
-    present: Tensor
-    """How many repetitions that is."""
-
-
-def sums_of(pair: Pair, responses: list[Response]) -> Sums:
-    """The sums of the responses to the two orders of one duration."""
-    segments = pair.places.shape[1]
-    frames = math.ceil(round(pair.duration * LEAST_LAG_RATE, 3))  # in a segment
-    hop = pair.duration / frames
-    lags = range(frames + round(LAGS_PAST_SEGMENT / hop) + 1)
-    phases = np.arange(frames) * min(frames, MOST_PHASES) // frames
-
-    totals = []
-    for stem, response in zip(pair.stems, responses, strict=True):
-        values = torch.from_numpy(_at_frames(stem, response, hop, segments * frames))
-        # The start from silence repeats in every repetition, but belongs to no segment.
-        values[:, : round(min(SETTLING / hop, segments * frames / 10))] = torch.nan
-        _centre(values, frames)
-        totals.append(
-            _Totals(values.nansum(0), values.square().nansum(0), values.isfinite().sum(0))
-        )
-    first, second = _at_unit_power(totals)
-
-    # Neighbours share their context, so a group is a run of segments in the first order.
-    in_first_order = pair.places[:, pair.places[0].argsort()]
-    groups = np.array_split(in_first_order, min(MOST_GROUPS, segments), axis=1)
-    curve = Curve(pair.duration, np.array(lags) * hop, segments, phases[np.array(lags) % frames])
-    return Sums(
-        curve,
-        across=_across_orders(first, second, [places * frames for places in groups], lags),
-        within=torch.stack(
-            [
-                _within_order(order, [places[number] for places in groups], phases)
-                for number, order in enumerate([first, second])
-            ],
-            dim=2,
-        ),
-        repetitions=int(max(first.present.max(), second.present.max())),
-    )
+    across: Tensor
+    """[frame, 3, channel]: of the values, of their squares, and of ones."""
+    within: Tensor
+    """[frame, 2, channel]: of products of two different repetitions, and of the first's square."""
+    restored: float
+    """The inverse of the share of a covariance that centring leaves."""
 
 
-def correlations_of(sums: list[Sums], counts: list[Tensor] | None = None) -> Correlations:
+def sums_of(comparisons: list[Comparison], responses: Responses) -> list[Sums]:
+    totals: dict[tuple[str, int], _Totals] = {}
+    sums = []
+    for comparison in comparisons:
+        sides = [each for pair in comparison.pairs for side in pair for each in side]
+        wanted = {(each.sequence.name, each.frames): each for each in sides}
+        totals = {
+            key: totals.get(key) or _totals(each, responses[key[0]]) for key, each in wanted.items()
+        }
+        sums.append(_sums(comparison, totals))
+    return sums
+
+
+def correlations_of(sums: list[Sums], counts: Tensor | None = None) -> Correlations:
     """Each channel's correlations and ceilings.
 
-    `counts` holds [resample, group] for each duration: how often each group counts, if not once.
-    The rows are then all channels of the first resample, all of the second, and so on.
+    `counts` is [resample, group]: how often each group counts, if not once. The rows are then all
+    channels of the first resample, all of the second, and so on.
     """
-    counts = counts or [torch.ones(1, each.groups) for each in sums]
+    counts = torch.ones(1, GROUPS) if counts is None else counts
     observed, ceilings = [], []
-    for each, count in zip(sums, counts, strict=True):
-        across = pearson(torch.einsum("rg,sg...->sr...", count, each.across))
-        retests = pearson(torch.einsum("rg,sg...->sr...", count, each.within))
-        # Where one order is lost there is no correlation, so the duration must not count.
-        ceiling = noise_ceiling(retests) * across.any(1, keepdim=True)
+    for each in sums:
+        across = pearson(torch.einsum("rg,sg...->sr...", counts, each.across))
+        products, squares = torch.einsum("rg,sg...->sr...", counts, each.within)
+        # Where one context is lost there is no correlation, so the curve must not count.
+        ceiling = noise_ceiling(products, squares) * across.any(1, keepdim=True)
         observed.append(across.mT.flatten(0, 1))
         ceilings.append(ceiling.mT.flatten(0, 1))
     return Correlations(torch.cat(observed, dim=1), ceilings)
 
 
-def _at_frames(stem: str, response: Response, hop: float, frames: int) -> NDArray[np.float64]:
-    """The response [repetition, frame, channel] from the sequence's onset, and NaN outside it."""
-    values, sample_rate, start = response.values, response.sample_rate, response.start
-    repetitions, samples, channels = values.shape
-    end, expected = start + samples / sample_rate, frames * hop
-    if not 0.9 * expected <= end <= expected + min(SPARE_SECONDS, expected / 4):
-        raise EarspanError(
-            f"The sequence {stem} lasts {expected:.4g} s, but its response of shape "
-            f"{values.shape} ends at {end:.4g} s at {sample_rate:g} Hz. Check the rate, and that "
-            f"the axes are {FORM}."
-        )
-
-    # A frame is the mean of `width` samples around its time, so that none is wasted. Where that
-    # run falls between samples, it takes a part of the sample at either end.
-    width = max(round(hop * sample_rate), 1)
-    run_starts = ((np.arange(frames) * hop - start) * sample_rate - (width - 1) / 2).round(4)
-    fraction = (run_starts % 1)[:, None]
-    weights = [1 - fraction, *[np.ones_like(fraction)] * (width - 1)]
-    if fraction.any():
-        weights.append(fraction)
-
-    padded = np.pad(values, ((0, 0), (1, 1), (0, 0)), constant_values=np.nan)
-    first_samples = np.floor(run_starts).astype(int) + 1
-    total = np.zeros((repetitions, frames, channels))
-    for offset, weight in enumerate(weights):
-        taken = padded.take(first_samples + offset, axis=1, mode="clip")
-        total += np.where(weight > 0, weight * taken, 0)
-    return total / width
+def _totals(placed: Placed, response: Response) -> _Totals:
+    """Less the mean over segments, which holds any response to a boundary as such."""
+    sequence, segments = placed.sequence, len(placed.sequence.segments)
+    values = at_frames(response, sequence.duration / placed.frames, segments * placed.frames)
+    restored = 1.0
+    if segments >= FEWEST_SEGMENTS:
+        by_segment = values.unflatten(1, (segments, -1))
+        by_segment -= by_segment.nanmean(1, keepdim=True)
+        restored = segments / (segments - 1)
+    total, squares, present = values.nansum(0), values.square().nansum(0), values.isfinite().sum(0)
+    within = torch.stack([total * total - squares, squares * (present - 1)], dim=1)
+    return _Totals(torch.stack([total, squares * restored, present], dim=1), within, restored)
 
 
-def _centre(values: Tensor, frames_in_segment: int) -> None:
-    """Take the mean over segments out of [repetition, frame, channel], in place."""
-    energy = values.square().nansum(1, keepdim=True)
-    by_segment = values.unflatten(1, (-1, frames_in_segment))
-    by_segment -= by_segment.nanmean(1, keepdim=True)
-    # What is left of a flat line is rounding, which would repeat perfectly.
-    flat = values.square().nansum(1, keepdim=True) <= 1e-24 * energy
-    values.masked_fill_(flat, torch.nan)
+def _sums(comparison: Comparison, totals: dict[tuple[str, int], _Totals]) -> Sums:
+    curve, channels = comparison.curve, next(iter(totals.values())).across.shape[-1]
+    across = torch.zeros(3, GROUPS, len(curve.lags), channels)
+    by_frame = torch.zeros(2, GROUPS, 2, comparison.frames, channels)
+    for pair in comparison.pairs:
+        own = [[totals[each.sequence.name, each.frames] for each in side] for side in pair]
+        # The right's segments are the fewer, so its centring is all that a product loses.
+        right = [each.across * torch.tensor([[each.restored], [1], [1]]) for each in own[1]]
+        contexts = [
+            _Side(pair[0], [each.across for each in own[0]], len(curve.lags)),
+            _Side(pair[1], right, len(curve.lags)),
+        ]
+        retests = [
+            _Side(side, [each.within for each in theirs], comparison.frames)
+            for side, theirs in zip(pair, own, strict=True)
+        ]
+        for group in np.unique(comparison.groups).tolist():
+            members = np.flatnonzero(comparison.groups == group)
+            # A product of totals over repetitions is the total over all their pairs.
+            (a, aa, a_count), (b, bb, b_count) = (each.at(members) for each in contexts)
+            across[:, group] += torch.stack([a * b, aa * b_count, a_count * bb]).sum(1)
+            by_frame[:, group] += torch.stack([x.at(members).sum(1) for x in retests], dim=1)
+    phases = torch.from_numpy(curve.phases[: comparison.frames])
+    within = torch.zeros(2, GROUPS, 2, int(phases[-1]) + 1, channels)
+    return Sums(across, within.index_add_(3, phases, by_frame))
 
 
-def _at_unit_power(orders: list[_Totals]) -> list[_Totals]:
-    """In single precision, where responses in volts or tesla would vanish once squared."""
-    first, second = orders
-    power = (first.squares.sum(0) + second.squares.sum(0)) / len(first.squares)
-    power = power.clamp(min=1e-300)
-    return [
-        _Totals((values / power.sqrt()).float(), (squares / power).float(), present.float())
-        for values, squares, present in orders
-    ]
+class _Side:
+    """The totals of several sequences, added up at each lag from the segments that they share."""
 
+    def __init__(self, placed: list[Placed], totals: list[Tensor], lags: int) -> None:
+        self.kinds, self.lags = totals[0].shape[1], lags
+        rows = [pad(each.flatten(1), (0, 0, 0, lags)) for each in totals]  # with silence after
+        self.table = torch.cat(rows)
+        starts = np.cumsum([0, *map(len, rows[:-1])])
+        onsets = np.column_stack([each.onsets for each in placed])
+        self.onsets = np.where(onsets >= 0, starts + onsets, len(self.table) - lags)
 
-def _across_orders(
-    first: _Totals, second: _Totals, groups: list[NDArray[np.int64]], lags: range
-) -> Tensor:
-    """[3, group, lag, channel]. Each group is its segments' first frames, [order, segment]."""
-    # A product of totals over repetitions is the total over all their pairs, less any with a NaN.
-    left = torch.stack([first.values, first.squares, first.present], dim=1)
-    right = torch.stack([second.values, second.present, second.squares], dim=1)
-    silence_after = (0, 0, 0, 0, 0, len(lags))
-    left, right = pad(left, silence_after), pad(right, silence_after)
-    by_group = torch.stack([lagged_products(left, right, onsets, lags) for onsets in groups])
-    return by_group.permute(2, 0, 1, 3).contiguous()
-
-
-def _within_order(
-    order: _Totals, groups: list[NDArray[np.int64]], phases: NDArray[np.int64]
-) -> Tensor:
-    """[3, group, phase, channel]. Each group is its segments' places in this order."""
-    products = order.values * order.values - order.squares  # of two different repetitions
-    squares = order.squares * (order.present - 1)
-    by_frame = torch.stack([products, squares, squares]).unflatten(1, (-1, len(phases)))
-    _, segments, _, channels = by_frame.shape
-    by_phase = by_frame.new_zeros(3, segments, phases[-1] + 1, channels)
-    by_phase.index_add_(2, torch.from_numpy(phases), by_frame)
-    return torch.stack([by_phase[:, places].sum(1) for places in groups], dim=1)
+    def at(self, segments: Indices) -> Tensor:
+        """[kind of total, segment, lag, channel]."""
+        rows = self.onsets[segments, None] + np.arange(self.lags)[:, None]
+        added = embedding_bag(torch.from_numpy(rows).flatten(0, 1), self.table, mode="sum")
+        return added.view(len(segments), self.lags, self.kinds, -1).permute(2, 0, 1, 3)

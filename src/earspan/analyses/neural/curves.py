@@ -1,5 +1,6 @@
-"""The data of a fit: a curve of correlation against lag for each duration, and its ceiling."""
+"""The data of a fit: curves of correlation against lag, and their ceilings."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+LEAST_WEIGHT = 1e-3  # of a mean ceiling
+
+
+class Contexts(NamedTuple):
+    """Where the segments of a natural comparison lie in longer ones. Each is [kind of place]."""
+
+    outer: NDArray[np.float64]
+    """The longer segment's duration."""
+    offset: NDArray[np.float64]
+    """From its onset to the shorter one's."""
+    share: NDArray[np.float64]
+
 
 class Curve(NamedTuple):
-    """The points at which one duration is measured. A fit has all durations' points end to end."""
+    """The points at which one duration is measured. A fit has all curves' points end to end."""
 
     duration: float
     lags: NDArray[np.float64]
@@ -17,6 +30,8 @@ class Curve(NamedTuple):
     segments: int
     phases: NDArray[np.int64]
     """For each lag, the part of the segment that it falls in, which has one noise ceiling."""
+    natural: Contexts | None = None
+    """None where both contexts are random."""
 
 
 class Correlations(NamedTuple):
@@ -25,25 +40,42 @@ class Correlations(NamedTuple):
     observed: Tensor
     """The cross-context correlation r, [row, point]."""
     ceilings: list[Tensor]
-    """For each duration the noise ceiling c, [row, phase]. It is 0 where it was not measured."""
+    """For each curve the noise ceiling c, [row, phase]. It is 0 where it was not measured."""
 
-    def by_duration(self, curves: list[Curve]) -> list[Tensor]:
-        """r as [row, lag] for each duration."""
+    @classmethod
+    def joined(cls, parts: Sequence["Correlations"]) -> "Correlations":
+        by_curve = zip(*(each.ceilings for each in parts), strict=True)
+        return cls(torch.cat([each.observed for each in parts]), [*map(torch.cat, by_curve)])
+
+    def by_curve(self, curves: list[Curve]) -> list[Tensor]:
+        """r as [row, lag] for each curve."""
         return list(self.observed.split([len(curve.lags) for curve in curves], dim=1))
 
+    def of_rows(self, rows: NDArray[np.intp]) -> "Correlations":
+        return Correlations(self.observed[rows], [each[rows] for each in self.ceilings])
+
+    def ceilings_at_points(self, curves: list[Curve]) -> Tensor:
+        """[row, point]."""
+        pairs = zip(self.ceilings, curves, strict=True)
+        return torch.cat([each[:, curve.phases] for each, curve in pairs], dim=1)
+
     def mean_ceilings(self) -> Tensor:
-        """[row, duration]."""
+        """[row, curve]."""
         return torch.stack([ceiling.mean(1) for ceiling in self.ceilings], dim=1)
 
     def has_ceiling(self) -> Tensor:
-        """[row, duration]."""
+        """[row, curve]."""
         return torch.stack([ceiling.any(1) for ceiling in self.ceilings], dim=1)
 
+    def weights(self, precision: Tensor) -> Tensor:
+        """Each curve's weight in the loss, [row, curve], given 1 over the variance of its r.
 
-def segment_counts(curves: list[Curve]) -> Tensor:
-    return torch.tensor([curve.segments for curve in curves], dtype=torch.float32)
+        The published loss has the ceiling at each lag for a weight. That shares its noise with r,
+        so that widths shrink as noise grows. A curve's mean ceiling is all but independent of r.
+        """
+        return precision * self.mean_ceilings().clamp(min=LEAST_WEIGHT) * self.has_ceiling()
 
 
 def at_each_point(values: Tensor, curves: list[Curve]) -> Tensor:
-    """From [..., duration] to [..., point]."""
+    """From [..., curve] to [..., point]."""
     return values.repeat_interleave(torch.tensor([len(curve.lags) for curve in curves]), dim=-1)

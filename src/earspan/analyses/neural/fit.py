@@ -1,158 +1,205 @@
-"""`fit_recordings` and `fit_windows`: one fit of Gamma windows, for brains and for models."""
+"""`fit_recordings`: from a laboratory's responses to each channel's Gamma window."""
 
 import json
 import logging
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from itertools import count
 
 import numpy as np
 import pandas as pd
 import torch
-import xarray as xr
-from numpy.typing import NDArray
 
+from earspan.analyses.neural.clock import clock_factor
+from earspan.analyses.neural.comparisons import Comparison, comparisons_of
 from earspan.analyses.neural.correlations import Sums, correlations_of, sums_of
 from earspan.analyses.neural.curves import Correlations
-from earspan.analyses.neural.events import Pair, read_events
+from earspan.analyses.neural.gamma import Array
 from earspan.analyses.neural.grid import ALL_SHIFTS, CAUSAL_SHIFTS, Grid
 from earspan.analyses.neural.options import FitOptions
-from earspan.analyses.neural.responses import open_responses
-from earspan.analyses.neural.result import BOUNDS, COLUMNS, SIGNIFICANT, WidthsResult
-from earspan.analyses.neural.uncertainty import intervals, noise_of, responds_early, significance
-from earspan.analyses.neural.units import shared_curves, unit_correlations
-from earspan.analyses.windows.result import WindowsResult
-from earspan.errors import EarspanError, as_tuple
+from earspan.analyses.neural.reading.experiment import FINE_RATE, Experiment, read_experiment
+from earspan.analyses.neural.refinement import refine
+from earspan.analyses.neural.result import SHORTEST_MS, WidthsResult
+from earspan.analyses.neural.sequences import Responses
+from earspan.analyses.neural.tables import Fit, kept_curves, result_of, with_status
+from earspan.analyses.neural.trends import without_trends
+from earspan.analyses.neural.uncertainty import (
+    Jackknife,
+    interval_ends,
+    responds_early,
+    significance,
+)
+from earspan.errors import EarspanError
 from earspan.options import function_of
 from earspan.progress import progress_bar
-from earspan.results.storage import as_path
+from earspan.stats.resampling import false_discovery_rate
+
+CHANNELS_AT_ONCE = 100
+USUAL_LAG_RATE = 100  # Hz, for responses that are not as fine as `FINE_RATE`
+VOLTAGE_RATE = 400  # Hz: responses that come this fast may be raw voltage
 
 log = logging.getLogger(__name__)
-
-Flags = NDArray[np.bool_]
-
-UNIT_FAULTS = ("constant", "sparse", "delayed", "not_finite")
-
-
-class _Experiment(NamedTuple):
-    """All that a fit needs of the responses."""
-
-    sums: list[Sums]
-    """For each duration."""
-    channels: list[str]
-    sample_rate: float
-    """The lowest of any response."""
-    start: float
-
-    @property
-    def repetitions(self) -> int:
-        return max(each.repetitions for each in self.sums)
-
-    @property
-    def shortest_ms(self) -> float:
-        """Sampling smooths a response, so that windows under two samples all look alike."""
-        return max(2000 / self.sample_rate, BOUNDS[0])
 
 
 @function_of(FitOptions)
 def fit_recordings(options: FitOptions) -> WidthsResult:
-    """Fit a Gamma window to each channel's responses to the sequences of `write_stimuli`."""
-    path = as_path(options.events)
-    pairs, crossfade = read_events(path / "events.tsv" if path.is_dir() else path)
-    experiment = _read_experiment(pairs, options)
-    sums, count = experiment.sums, len(experiment.channels)
-    groups = as_tuple(options.groups) or ["electrodes"] * count
-    if len(groups) != count:
-        raise EarspanError(f"groups has {len(groups)} names, for {count} channels.")
+    """Fit a Gamma window to each channel's responses to the sequences of `write_stimuli`.
 
-    shifts = CAUSAL_SHIFTS if options.causal else ALL_SHIFTS
-    grid = Grid([each.curve for each in sums], crossfade, shifts)
-    data, noise = correlations_of(sums), noise_of(sums)
-    durations_measured = data.has_ceiling().sum(1)
-    table = grid.best_windows(data, noise).assign(
-        group=[str(group) for group in groups],
-        channel=np.arange(count),
-        name=experiment.channels,
-        ceiling=(data.mean_ceilings().sum(1) / durations_measured).numpy(),
-    )
-    if options.resamples and durations_measured.any():
-        with progress_bar("Resampling", show=options.progress) as report:
-            rng = np.random.default_rng(options.seed)
-            table["p"] = significance(grid, data, options.resamples, rng)
-            table = table.join(intervals(grid, sums, noise, table, options.resamples, rng, report))
-    elif options.resamples:
-        log.info("Nothing is resampled, since no channel has a noise ceiling.")
+    Slow trends are removed, and a clock that is off is corrected.
+    """
+    experiment = read_experiment(options)
+    labels, by_stretch = _labels(experiment, options), _comparisons(experiment, options)
+    clocks, fits = np.ones(len(labels)), {}
+    with progress_bar("Fitting", show=options.progress) as report:
+        for channels in labels.groupby("subject").indices.values():
+            responses = _prepared(experiment, list(by_stretch), np.asarray(channels), 1.0)
+            every = [each for comparisons in by_stretch.values() for each in comparisons]
+            clocks[channels] = clock_factor(every, responses)
+        done, parts = count(1), len(by_stretch) * len(_batches(clocks))
+        for stretch, comparisons in by_stretch.items():
+            fitter = _Fitter(experiment, stretch, comparisons, options)
+            fits[stretch] = fitter.fit(clocks, lambda: report(next(done), parts))
 
-    faults = {
-        "no_data": ~data.observed.any(1).numpy(),
-        "no_ceiling": durations_measured.numpy() < 2,
-    }
-    early = responds_early(grid, data, noise) if options.causal else np.zeros(count, bool)
-    settings = {"causal": options.causal, "resamples": options.resamples, "seed": options.seed}
+    settings = {name: getattr(options, name) for name in ("causal", "resamples", "seed")}
     facts = {
-        "source": f"{count} channels with up to {experiment.repetitions} repetitions",
-        "settings": json.dumps(settings),
+        "source": f"{len(labels)} channels with up to {experiment.repetitions} repetitions",
+        "settings": json.dumps(
+            settings | {"high_gamma": options.high_gamma, "exclude": options.exclude}
+        ),
         "rate": experiment.sample_rate,
         "start": experiment.start,
-        "shortest_ms": experiment.shortest_ms,
-        "crossfade": crossfade,
+        "shortest_ms": _shortest_ms(experiment),
+        "crossfade": experiment.stimuli.crossfade,
     }
-    judged = _with_status(table, grid, experiment.shortest_ms, faults, early)
-    result = WidthsResult.of(judged, _notes(experiment, data, options), facts)
-    result.dataset.update(_curves(grid, data, table, rows=np.arange(count)))
-    return result.announced()
+    notes = _notes(experiment, fits, options) + _clock_notes(experiment, labels.subject, clocks)
+    return result_of(fits, labels.assign(clock=clocks), notes, facts).announced()
 
 
-def fit_windows(result: WindowsResult) -> WidthsResult:
-    """Fit the same Gamma windows to a model's units, from a result of `measure_windows`.
+def _labels(experiment: Experiment, options: FitOptions) -> pd.DataFrame:
+    total = len(experiment.channels)
 
-    Windows may reach into the future. A model has no noise, so the ceiling is 1 and there is
-    no test and no interval. Only natural speech is fitted.
-    """
-    if not isinstance(result, WindowsResult):
-        raise EarspanError("fit_windows takes a result of measure_windows.")
-    natural = result.dataset.isel(stretch=0)
-    crossfade = json.loads(result.dataset.settings)["crossfade"]
-    layers = [result.curves(layer).isel(stretch=0) for layer in result.layers]
-    curves = shared_curves(layers, natural.duration.values, natural.segments.values)
-    grid, data = Grid(curves, crossfade, ALL_SHIFTS), unit_correlations(layers, curves)
+    def each_channels(name: str, given: Sequence[str] | None, default: str) -> list[str]:
+        if given is not None and len(given) != total:
+            raise EarspanError(f"{name} has {len(given)} names, for {total} channels.")
+        return [default] * total if given is None else [str(each) for each in given]
 
-    units = natural.unit.values
-    table = grid.best_windows(data, noise=torch.ones(len(units))).assign(
-        group=natural.layer.values, channel=units, name=units.astype(str), ceiling=1.0
+    return pd.DataFrame(
+        {
+            "group": each_channels("groups", options.groups, "electrodes"),
+            "channel": np.arange(total),
+            "name": experiment.channels,
+            "subject": each_channels("subjects", options.subjects, ""),
+        }
     )
-    faults = {name: natural.status.values == name for name in UNIT_FAULTS}
-    facts: dict[str, Any] = {
-        "source": natural.attrs["model"],
-        "shortest_ms": BOUNDS[0],
-        "settings": json.dumps({"causal": False, "resamples": 0}),
-        "crossfade": crossfade,
+
+
+def _comparisons(experiment: Experiment, options: FitOptions) -> dict[float, list[Comparison]]:
+    """By stretch factor."""
+    sequences, excluded = experiment.stimuli.sequences, set(map(str, options.exclude or ()))
+    sources = {name for each in sequences for name in each.sources.tolist()}
+    if unknown := sorted(excluded - sources):
+        raise EarspanError(
+            f"No source is called '{unknown[0]}'. They are like {sorted(sources)[:3]}."
+        )
+    lag_rate = FINE_RATE if experiment.sample_rate > FINE_RATE - 1e-3 else USUAL_LAG_RATE
+    return {
+        stretch: comparisons_of([x for x in sequences if x.stretch == stretch], lag_rate, excluded)
+        for stretch in sorted({each.stretch for each in sequences})
     }
-    judged = _with_status(table, grid, BOUNDS[0], faults, early=np.zeros(len(units), bool))
-    fitted = WidthsResult.of(judged, result.notes, facts)
-    by_layer = table.sort_values("width_ms").groupby("group")
-    median_units = [rows.index[len(rows) // 2] for _, rows in by_layer]
-    fitted.dataset.update(_curves(grid, data, table, rows=np.sort(median_units)))
-    return fitted
 
 
-def _read_experiment(pairs: list[Pair], options: FitOptions) -> _Experiment:
-    """Reads one duration at a time, so that the responses need not all fit in memory."""
-    read = open_responses(options.responses, options.rate, options.start)
-    channels: list[str] = []
-    sums, sample_rates = [], []
-    for pair in pairs:
-        responses = [read(stem) for stem in pair.stems]
-        for stem, response in zip(pair.stems, responses, strict=True):
-            names = response.channels or list(map(str, range(response.values.shape[2])))
-            if channels and names != channels:
-                raise EarspanError(f"{stem} and {pairs[0].stems[0]} have different channels.")
-            channels = names
-            sample_rates.append(response.sample_rate)
-        sums.append(sums_of(pair, responses))
-    return _Experiment(sums, channels, min(sample_rates), float(responses[0].start))
+def _prepared(
+    experiment: Experiment, stretches: list[float], channels: np.ndarray, clock: float
+) -> Responses:
+    """These channels' responses at these speech rates, on this clock and without their trends."""
+    sequences = [each for each in experiment.stimuli.sequences if each.stretch in stretches]
+    responses = {
+        each.name: experiment.responses[each.name].of_channels(channels).on_clock(clock)
+        for each in sequences
+    }
+    return without_trends(sequences, responses)
 
 
-def _notes(experiment: _Experiment, data: Correlations, options: FitOptions) -> list[str]:
-    notes, has_ceiling = [], data.has_ceiling()
+def _batches(clocks: Array) -> list[np.ndarray]:
+    """A few channels at a time, which bounds the memory. Those of a batch share their clock."""
+    alike = (np.flatnonzero(clocks == each) for each in np.unique(clocks))
+    return [some for x in alike for some in np.array_split(x, -(-len(x) // CHANNELS_AT_ONCE))]
+
+
+def _shortest_ms(experiment: Experiment) -> float:
+    """Sampling smooths a response, so that windows under two samples all look alike."""
+    return max(2000 / experiment.sample_rate, SHORTEST_MS)
+
+
+class _Fitter:
+    """For the sequences of one speech rate."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        stretch: float,
+        comparisons: list[Comparison],
+        options: FitOptions,
+    ) -> None:
+        self.experiment, self.stretch, self.options = experiment, stretch, options
+        self.comparisons, self.curves = comparisons, [each.curve for each in comparisons]
+        shifts = CAUSAL_SHIFTS if options.causal else ALL_SHIFTS
+        self.grid = Grid(self.curves, experiment.stimuli.crossfade, shifts)
+
+    def fit(self, clocks: Array, tick: Callable[[], None]) -> Fit:
+        batches, parts = _batches(clocks), []
+        for channels in batches:
+            responses = _prepared(self.experiment, [self.stretch], channels, clocks[channels[0]])
+            parts.append(self._fit_some(sums_of(self.comparisons, responses)))
+            tick()
+        order = np.concatenate(batches).argsort()
+        tables, datas, precisions, predictions, deviations = zip(*parts, strict=True)
+        table = pd.concat(tables).iloc[order].reset_index(drop=True)
+        data = Correlations.joined(datas).of_rows(order)
+        precision, predicted = torch.cat(precisions)[order], torch.cat(predictions)[order]
+        moved = np.concatenate(deviations, axis=1)[:, order]
+        tested = bool(self.options.resamples)
+        if tested:
+            table = table.assign(
+                **interval_ends(*table[["width_ms", "center_ms"]].to_numpy().T, moved)
+            )
+        curves = kept_curves(self.grid, data, predicted, np.arange(len(table)))
+        return Fit(self._judged(table, data, precision), moved[..., 0] if tested else None, curves)
+
+    def _fit_some(
+        self, sums: list[Sums]
+    ) -> tuple[pd.DataFrame, Correlations, torch.Tensor, torch.Tensor, Array]:
+        data, jackknife = correlations_of(sums), Jackknife.of(sums, self.curves)
+        precision = jackknife.precision(self.curves)
+        refined = refine(self.grid, data, precision, self.grid.best_windows(data, precision))
+        return refined.windows, data, precision, refined.predicted, jackknife.deviations(refined)
+
+    def _judged(
+        self, table: pd.DataFrame, data: Correlations, precision: torch.Tensor
+    ) -> pd.DataFrame:
+        """With each channel's ceiling, test and status."""
+        options, measured = self.options, data.has_ceiling().numpy()
+        durations = pd.DataFrame(measured.T).groupby([x.duration for x in self.curves]).any().sum()
+        faults = {"no_data": ~data.observed.any(1).numpy(), "no_ceiling": durations.to_numpy() < 2}
+        random = np.array([curve.natural is None for curve in self.curves])
+        ceilings = np.ma.array(data.mean_ceilings().numpy(), mask=~measured)
+        table["ceiling"] = ceilings[:, random if random.any() else ~random].mean(1).filled(np.nan)
+        if options.resamples and len(rows := np.flatnonzero(~faults["no_ceiling"])):
+            rng = np.random.default_rng(options.seed)
+            p = significance(self.grid, data.of_rows(rows), precision[rows], options.resamples, rng)
+            table.loc[rows, "p"], table.loc[rows, "p_adjusted"] = p, false_discovery_rate(p)
+        elif options.resamples:
+            log.info("Nothing is resampled, since no channel has a noise ceiling.")
+        early = responds_early(self.grid, data, precision) & options.causal
+        return with_status(table, self.grid, _shortest_ms(self.experiment), faults, early)
+
+
+def _notes(experiment: Experiment, fits: dict[float, Fit], options: FitOptions) -> list[str]:
+    notes, rate, shortest_ms = (
+        list(experiment.notes),
+        experiment.sample_rate,
+        _shortest_ms(experiment),
+    )
+    measured = np.hstack([fit.curves.noise_ceiling.notnull().values for fit in fits.values()])
     if not options.resamples:
         notes.append("No channel was tested, so widths may be fits to noise alone.")
     if experiment.repetitions < 2:
@@ -160,52 +207,26 @@ def _notes(experiment: _Experiment, data: Correlations, options: FitOptions) -> 
             "With one repetition there is no noise ceiling, so no window was fitted. The "
             "cross-context correlations are in the result."
         )
-    elif incomplete := int((has_ceiling.any(1) & ~has_ceiling.all(1)).sum()):
+    elif incomplete := int((measured.any(1) & (measured.mean(1) < 0.97)).sum()):
         notes.append(
             f"{incomplete} channels lack an order or a second repetition at some durations, which "
             "their fits leave out."
         )
-    if experiment.shortest_ms > 25:
+    if shortest_ms > 25:
+        notes.append(f"At {rate:g} Hz, widths under {shortest_ms:.0f} ms are below_range.")
+    if rate >= VOLTAGE_RATE and not options.high_gamma:
         notes.append(
-            f"At {experiment.sample_rate:g} Hz, widths under {experiment.shortest_ms:.0f} ms are "
-            "below_range."
+            f"These responses, at {rate:g} Hz, were fitted as they are. If they are raw voltage, "
+            "give --high-gamma (high_gamma=True in Python), or fit an envelope of your own."
         )
     return notes
 
 
-def _with_status(
-    windows: pd.DataFrame, grid: Grid, shortest_ms: float, faults: dict[str, Flags], early: Flags
-) -> pd.DataFrame:
-    """The result's table. The first status that applies is given, and a fault blanks the fit."""
-    table = windows.reindex(columns=COLUMNS)
-    statuses = faults | {
-        "not_significant": table.p.to_numpy() > SIGNIFICANT,
-        "early": early,
-        "below_range": table.width_ms.to_numpy() <= shortest_ms + 1e-6,
-        "above_range": np.isclose(table.width_ms, BOUNDS[1]),
-        "late": np.isclose(table.shift_ms, 1000 * grid.shifts[-1]),
-    }
-    table["status"] = np.select(list(statuses.values()), list(statuses), "ok")
-    of_the_fit = [name for name in COLUMNS if name.endswith("_ms")] + ["shape", "boundary", "p"]
-    table.loc[np.any(list(faults.values()), axis=0), of_the_fit] = np.nan
-    return table
-
-
-def _curves(
-    grid: Grid, data: Correlations, windows: pd.DataFrame, rows: NDArray[np.int64]
-) -> xr.Dataset:
-    """The correlation, the ceiling and the fit of these rows, as the result keeps them."""
-    by_duration = zip(data.ceilings, grid.curves, strict=True)
-    ceiling = torch.cat([each[rows][:, curve.phases] for each, curve in by_duration], dim=1).numpy()
-    ceiling[ceiling == 0] = np.nan
-    variables = {
-        "correlation": data.observed[rows].numpy(),
-        "noise_ceiling": ceiling,
-        "fit": grid.predict(windows.loc[rows]) * ceiling,
-    }
-    durations = np.concatenate([np.full(len(each.lags), each.duration) for each in grid.curves])
-    lags = np.concatenate([each.lags for each in grid.curves])
-    return xr.Dataset(
-        {name: (("curve", "point"), each.astype(np.float32)) for name, each in variables.items()},
-        coords={"curve": rows, "duration": ("point", durations), "lag": ("point", lags)},
-    )
+def _clock_notes(experiment: Experiment, subjects: "pd.Series[str]", clocks: Array) -> list[str]:
+    rate = experiment.sample_rate
+    return [
+        f"The responses{f' of {subject}' if subject else ''} line up with the sound at "
+        f"{rate * clock:.6g} Hz, which is {clock - 1:+.3%} from the stated rate. That was used."
+        for subject, clock in dict(zip(subjects, clocks, strict=True)).items()
+        if clock != 1
+    ]

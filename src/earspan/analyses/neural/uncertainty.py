@@ -1,73 +1,79 @@
-"""The noise, the test and the intervals of a fit: the methods of `stats`, applied to a grid."""
+"""The noise, the test and the intervals of a fit: the methods of `stats`, applied to its curves."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 from torch import Tensor
 
+from earspan.analyses.neural.comparisons import GROUPS
 from earspan.analyses.neural.correlations import Sums, correlations_of
-from earspan.analyses.neural.curves import Correlations, at_each_point, segment_counts
+from earspan.analyses.neural.curves import Correlations, Curve
+from earspan.analyses.neural.gamma import Array
 from earspan.analyses.neural.grid import Grid
-from earspan.stats.noise import split_half_variance, surely_positive
-from earspan.stats.resampling import (
-    batch_sizes,
-    bootstrap_counts,
-    percentile_interval,
-    phase_scrambling_test,
-)
+from earspan.analyses.neural.group_tests import WIDTH_ERROR
+from earspan.analyses.neural.refinement import Refined
+from earspan.stats.noise import jackknife_precision, surely_positive
+from earspan.stats.resampling import jackknife_deviations, phase_scrambling_test
+
+# The deviation that the formula leaves in a centre: in seconds, and as a share of the width.
+CENTRE_ERROR = 0.0015, 0.02
 
 
-def noise_of(sums: list[Sums]) -> Tensor:
-    """For each channel, the variance of r times its segment count, from odd and even groups."""
-    odd_and_even = [torch.eye(2).repeat(1, each.groups)[:, : each.groups] for each in sums]
-    first, second = correlations_of(sums, odd_and_even).observed.chunk(2)
-    curves = [each.curve for each in sums]
-    return split_half_variance(first, second, at_each_point(segment_counts(curves), curves))
+class Jackknife(NamedTuple):
+    """How the data move as each group of segments is left out. Each is [group, channel, point]."""
+
+    observed: Tensor
+    ceilings: Tensor
+
+    @classmethod
+    def of(cls, sums: list[Sums], curves: list[Curve]) -> "Jackknife":
+        left_out = correlations_of(sums, 1 - torch.eye(GROUPS))
+        both = left_out.observed, left_out.ceilings_at_points(curves)
+        return cls(*(jackknife_deviations(each.unflatten(0, (GROUPS, -1))) for each in both))
+
+    def precision(self, curves: list[Curve]) -> Tensor:
+        """[channel, curve]: 1 over the variance of r."""
+        by_curve = self.observed.split([len(curve.lags) for curve in curves], dim=2)
+        return torch.stack([jackknife_precision(each) for each in by_curve], dim=1)
+
+    def deviations(self, fit: Refined) -> Array:
+        """[group, channel, 2]: of the width's logarithm, and of the centre in seconds."""
+        residuals = self.observed - self.ceilings * fit.predicted
+        return torch.einsum("gcp,cpk->gck", residuals, fit.leverage).double().numpy()
 
 
-def responds_early(grid: Grid, data: Correlations, noise: Tensor) -> NDArray[np.bool_]:
+def half_widths(deviations: Array, method_error: float | Array) -> Array:
+    """Of 95% intervals, from deviations [group, channel] and an error that no data remove."""
+    sampling = stdtrit(GROUPS - 1, 0.975) * np.linalg.norm(deviations, axis=0)
+    return np.hypot(sampling, 1.96 * method_error)
+
+
+def interval_ends(widths_ms: Array, centres_ms: Array, deviations: Array) -> dict[str, Array]:
+    factors = np.exp(half_widths(deviations[..., 0], WIDTH_ERROR).clip(max=5))
+    fixed, share = CENTRE_ERROR
+    centre_ms = 1000 * half_widths(deviations[..., 1], np.hypot(fixed, share * widths_ms / 1000))
+    return {
+        "width_low_ms": widths_ms / factors,
+        "width_high_ms": widths_ms * factors,
+        "center_low_ms": centres_ms - centre_ms,
+        "center_high_ms": centres_ms + centre_ms,
+    }
+
+
+def responds_early(grid: Grid, data: Correlations, precision: Tensor) -> NDArray[np.bool_]:
     """Whether r at a segment's onset is surely over half the ceiling, as no causal window's is."""
-    at_onset = torch.stack([each[:, 0] for each in data.by_duration(grid.curves)], dim=1)
+    at_onset = torch.stack([each[:, 0] for each in data.by_curve(grid.curves)], dim=1)
     long_beside_ramps = torch.tensor([each.duration > 3 * grid.crossfade for each in grid.curves])
-    segments = segment_counts(grid.curves) * long_beside_ramps
-    return surely_positive(at_onset - data.mean_ceilings() / 2, segments, noise).numpy()
+    excess = at_onset - data.mean_ceilings() / 2
+    return surely_positive(excess, precision * long_beside_ramps).numpy()
 
 
 def significance(
-    grid: Grid, data: Correlations, resamples: int, rng: np.random.Generator
-) -> NDArray[np.float64]:
+    grid: Grid, data: Correlations, precision: Tensor, resamples: int, rng: np.random.Generator
+) -> Array:
     """Each channel's p, for the hypothesis that no window fits it better than noise would."""
-
-    def loss(copies: Tensor) -> Tensor:
-        ceilings = [each.repeat(len(copies), 1) for each in data.ceilings]
-        return grid.rough_loss(Correlations(copies.flatten(0, 1), ceilings)).view(len(copies), -1)
-
-    return phase_scrambling_test(data.by_duration(grid.curves), loss, resamples=resamples, rng=rng)
-
-
-def intervals(
-    grid: Grid,
-    sums: list[Sums],
-    noise: Tensor,
-    windows: pd.DataFrame,
-    resamples: int,
-    rng: np.random.Generator,
-    report: Callable[[float, float], None],
-) -> pd.DataFrame:
-    """The ends of intervals around the fitted `windows`, from refits to resampled groups."""
-    channels, refits = len(windows), []
-    for size in batch_sizes(resamples, channels):
-        counts = [bootstrap_counts(each.groups, size, rng) for each in sums]
-        # A resample has the noise of the data and as much again.
-        refits.append(grid.best_windows(correlations_of(sums, counts), 2 * noise.repeat(size)))
-        report(sum(map(len, refits)), resamples * channels)
-
-    refitted, ends = pd.concat(refits), {}
-    for name in ("width", "center"):
-        resampled = refitted[f"{name}_ms"].to_numpy().reshape(resamples, channels)
-        interval = percentile_interval(windows[f"{name}_ms"].to_numpy(), resampled)
-        ends[f"{name}_low_ms"], ends[f"{name}_high_ms"] = interval
-    return pd.DataFrame(ends)
+    loss = grid.rough_loss(data, precision)
+    return phase_scrambling_test(data.by_curve(grid.curves), loss, resamples=resamples, rng=rng)

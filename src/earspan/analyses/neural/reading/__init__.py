@@ -1,0 +1,1 @@
+"""What laboratories store, read as sequences and the responses to them."""

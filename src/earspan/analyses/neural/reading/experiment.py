@@ -1,0 +1,132 @@
+"""A whole experiment in memory, at no higher a rate than a fit can use."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from earspan.analyses.neural.options import FitOptions
+from earspan.analyses.neural.reading.axes import check_axes
+from earspan.analyses.neural.reading.events import read_events
+from earspan.analyses.neural.reading.high_gamma import high_gamma
+from earspan.analyses.neural.reading.responses import Reader, open_responses, wrong_length
+from earspan.analyses.neural.reading.toolbox import read_toolbox
+from earspan.analyses.neural.sequences import (
+    MOST_CLOCK_ERROR,
+    Response,
+    Responses,
+    Sequence,
+    Stimuli,
+)
+from earspan.errors import EarspanError, check_number
+from earspan.inputs.arrays import load_arrays
+from earspan.results.storage import as_path
+
+FINE_RATE = 200  # Hz: faster responses are averaged down to under twice this
+
+
+class Experiment(NamedTuple):
+    stimuli: Stimuli
+    responses: Responses
+    """In single precision, about each repetition's mean."""
+    channels: list[str]
+    sample_rate: float
+    """The lowest that any response came in."""
+    start: float
+    notes: list[str]
+
+    @property
+    def repetitions(self) -> int:
+        """The most that any channel has of any sequence."""
+        heard = (np.isfinite(each.values).any(1).sum(0).max() for each in self.responses.values())
+        return int(max(heard))
+
+
+def read_experiment(options: FitOptions) -> Experiment:
+    stimuli, read, notes = _opened(options)
+    responses: Responses = {}
+    channels: list[str] = []
+    sample_rates: list[float] = []
+    for sequence in stimuli.sequences:
+        parts = []
+        for part in read(sequence):
+            _check_stated(sequence, part, options)
+            sample_rates.append(part.sample_rate)
+            start = part.start
+            parts.append(_reduced(sequence, high_gamma(part) if options.high_gamma else part))
+        response = responses[sequence.name] = _joined(sequence, parts)
+        names = response.channels or list(map(str, range(response.values.shape[2])))
+        if channels and names != channels:
+            first = stimuli.sequences[0].name
+            raise EarspanError(f"{sequence.name} and {first} have different channels.")
+        channels = names
+    if options.responses is not None and response.channels is None and options.axes is None:
+        check_axes(responses)
+    return Experiment(stimuli, responses, channels, min(sample_rates), start, notes)
+
+
+def _opened(options: FitOptions) -> tuple[Stimuli, Reader, list[str]]:
+    source = options.events
+    if options.responses is not None:
+        path = as_path(source)
+        if path.suffix.lower() == ".mat":
+            raise EarspanError(f"{path} is no table of events. Give the toolbox's file alone.")
+        stimuli = read_events(path / "events.tsv" if path.is_dir() else path)
+        return stimuli, open_responses(options), []
+    if isinstance(source, Mapping):
+        stimuli, read_one, notes = read_toolbox("the dict", source)
+    elif as_path(source).suffix.lower() == ".mat" or not Path(source).exists():
+        stimuli, read_one, notes = read_toolbox(str(source), load_arrays(as_path(source)))
+    else:
+        raise EarspanError(f"Give the responses too, after {source}.")
+    return stimuli, lambda sequence: iter([read_one(sequence)]), notes
+
+
+def _check_stated(sequence: Sequence, response: Response, options: FitOptions) -> None:
+    """Data that state their own rate or start must not be given another."""
+    name, rate, start = sequence.name, response.sample_rate, response.start
+    check_number("rate (Hz)", rate, 10, 100_000)
+    if options.rate is not None and not np.isclose(options.rate, rate):
+        raise EarspanError(f"{name} is at {rate:g} Hz, not at rate={options.rate:g}.")
+    if options.start and options.start != start:
+        raise EarspanError(f"{name} states its own start, {start:g} s. Leave start out.")
+
+
+def _reduced(sequence: Sequence, response: Response) -> Response:
+    """Only while the sequence may be playing, and as means of runs of samples if they are many."""
+    times, end = response.times, sequence.seconds * (1 + MOST_CLOCK_ERROR)
+    first, stop = times.searchsorted([-1e-9, end])
+    run = max(int(response.sample_rate / FINE_RATE + 1e-6), 1)
+    count = (stop - first) // run
+    values = response.values[:, first : first + count * run].astype(float)
+    values = np.ma.masked_invalid(values.reshape(len(values), count, run, values.shape[2]).mean(2))
+    # Single precision would lose small changes on a large offset.
+    centred = values.anom(1).filled(np.nan).astype(np.float32)
+    start = response.start + (first + (run - 1) / 2) / response.sample_rate
+    return Response(centred, response.sample_rate / run, start, response.channels)
+
+
+def _joined(sequence: Sequence, parts: Iterable[Response]) -> Response:
+    """The repetitions of all parts, with NaN after the shorter ones."""
+    first, *others = parts
+    for other in others:
+        same_channels = other.values.shape[2] == first.values.shape[2]
+        same_rate = np.isclose(other.sample_rate, first.sample_rate)
+        same_start = abs(other.start - first.start) < 1 / first.sample_rate
+        if not (same_channels and other.channels == first.channels and same_rate and same_start):
+            raise EarspanError(
+                f"{sequence.name} needs repetitions that agree in channels, rate and start."
+            )
+    repetitions = [each for part in (first, *others) for each in part.values]
+    shape = len(repetitions), max(map(len, repetitions)), first.values.shape[2]
+    joined = first._replace(values=np.full(shape, np.nan, np.float32))
+    for padded, repetition in zip(joined.values, repetitions, strict=True):
+        padded[: len(repetition)] = repetition
+    if not shape[1] or joined.times[-1] + 1 / joined.sample_rate < 0.9 * sequence.seconds:
+        raise wrong_length(sequence, joined) if shape[1] else _nothing_heard(sequence)
+    return joined
+
+
+def _nothing_heard(sequence: Sequence) -> EarspanError:
+    return EarspanError(f"The response to {sequence.name} ends before it begins. Check start.")
