@@ -5,11 +5,21 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from earspan.analyses.neural.result import WidthsResult
 from earspan.report.drawing import COLOURS, STYLE, new_figure, violins
 from earspan.results.result import number
+
+# Published medians. The rings are distances from primary auditory cortex.
+HUMAN_CORTEX = {
+    "width_ms": (
+        "Human auditory cortex\n(Norman-Haignere et al. 2022)",
+        {"0 to 10 mm: ": 74.0, "10 to 20 mm: ": 136.0, "20 to 30 mm: ": 274.0},
+    ),
+    "yoking": ("Human auditory cortex\n(Norman-Haignere et al. 2024)", {"": 0.04}),
+}
 
 
 @rc_context(STYLE)
@@ -23,12 +33,13 @@ def plot_fits(result: WidthsResult, rows: Sequence[int] | None = None) -> Figure
     table = result.to_dataframe()
     if rows is None:
         rows = _spread_of_rows(table.loc[result.dataset.curve.values])
-    durations = np.unique(result.dataset.duration)
+    natural = not result.curves(rows[0]).sizes["point"]  # with one order, there are no others
+    durations = np.unique(result.curves(rows[0], natural=natural).duration)
     durations = durations[np.unique(np.linspace(0, len(durations) - 1, 7).round().astype(int))]
     figure = new_figure(0.9 + 1.35 * len(rows))
     grid = figure.subplots(len(rows), len(durations), sharex="col", sharey="row", squeeze=False)
     for panels, row in zip(grid, rows, strict=True):
-        curves = result.curves(row)
+        curves = result.curves(row, natural=natural)
         for axes, duration in zip(panels, durations, strict=True):
             part = curves.isel(point=curves.duration.values == duration)
             axes.axvspan(0, duration, color="0.92", lw=0)
@@ -56,16 +67,31 @@ def _spread_of_rows(table: pd.DataFrame) -> list[int]:
 
 def draw_widths(runs: Mapping[str, pd.DataFrame], ends: tuple[float, float]) -> Figure:
     """Each run's groups in turn along the axis. Runs that name a group alike share its place."""
-    figure = new_figure(6)
     groups = list(dict.fromkeys(group for table in runs.values() for group in table.group))
     panels = [("width_ms", "Width (ms)", ends), ("center_ms", "Centre, in the past (ms)", None)]
-    for axes, (column, label, bounds) in zip(figure.subplots(2, sharex=True), panels, strict=True):
+    if any("yoking" in table and table.yoking.notna().any() for table in runs.values()):
+        panels.append(("yoking", "Yoking (0 time, 1 structure)", None))
+    figure = new_figure(1.2 + 2.5 * len(panels))
+    every = figure.subplots(len(panels), sharex=True)
+    for axes, (column, label, bounds) in zip(every, panels, strict=True):
         values = {
             run: {str(group): rows[column].to_numpy() for group, rows in table.groupby("group")}
             for run, table in runs.items()
         }
         violins(axes, groups, values, bounds)
         axes.set_ylabel(label)
-    if legend := figure.axes[1].get_legend():
-        legend.remove()
+        if axes is not every[0] and (legend := axes.get_legend()):
+            legend.remove()
+        if column in HUMAN_CORTEX:
+            _mark_published(axes, *HUMAN_CORTEX[column])
     return figure
+
+
+def _mark_published(axes: Axes, source: str, values: dict[str, float]) -> None:
+    for value in values.values():
+        axes.axhline(value, color="0.45", lw=0.8, ls="--", zorder=0)
+    side = axes.secondary_yaxis("right")
+    side.set_yticks(list(values.values()), [f"{name}{x:g}" for name, x in values.items()], size=8)
+    side.set_yticks([], minor=True)
+    side.set_ylabel(source, size=8)
+    side.spines["right"].set_visible(False)
