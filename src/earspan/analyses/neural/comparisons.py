@@ -62,7 +62,7 @@ def comparisons_of(
         near = [each for each in by_duration if math.isclose(each, sequence.duration, rel_tol=2e-3)]
         by_duration[near[0] if near else sequence.duration].append(sequence)
 
-    found = []
+    found: list[Comparison] = []
     for duration, orders in by_duration.items():
         frames = math.ceil(round(duration * lag_rate, 2))
         segments = _segments(orders, frames, excluded)
@@ -81,8 +81,8 @@ def _segments(orders: list[Sequence], frames: int, excluded: Collection[str]) ->
     places = []
     for sequence in orders:
         onsets = np.nan_to_num(sequence.source_onsets).tolist()
-        keys = zip(sequence.sources.tolist(), onsets, sequence.segments.tolist(), strict=True)
-        places.append({key: place for place, key in enumerate(keys) if key[0] not in excluded})
+        own = zip(sequence.sources.tolist(), onsets, sequence.segments.tolist(), strict=True)
+        places.append({key: place for place, key in enumerate(own) if key[0] not in excluded})
     for index, order in enumerate(places):
         if len(order) > 2 and order in places[:index]:
             raise EarspanError(
@@ -104,7 +104,10 @@ def _compared(
     count, hop, orders = len(segments.sources), duration / frames, segments.orders
     steps = np.arange(frames + round(LAGS_PAST_SEGMENT / hop) + 1)
     phases = steps % frames * min(frames, MOST_PHASES) // frames
-    curve, groups = Curve(duration, steps * hop, count, phases), np.arange(count) * GROUPS // count
+    curve, groups = (
+        Curve(duration, steps.astype(float) * hop, count, phases),
+        np.arange(count) * GROUPS // count,
+    )
 
     if (np.sum([each.onsets >= 0 for each in orders], axis=0) > 1).sum() >= FEWEST_SEGMENTS:
         pairs = [([one], [other]) for one, other in combinations(orders, 2)]

@@ -49,7 +49,8 @@ def predict(
     windows: Windows, boundaries: Array, curves: list[Curve], crossfade: float, delays: Array
 ) -> Prediction:
     """`boundaries` is [window or 1, weight]: the weights of the term for segments' boundaries."""
-    steps, nearest = [], []
+    steps: list[NDArray[np.int64]] = []
+    nearest = []
     for curve in curves:
         asked = np.round((curve.lags - delays[:, None]) / curve.duration * _phases(curve.duration))
         own, places = np.unique(asked.astype(int), return_inverse=True)
@@ -57,11 +58,11 @@ def predict(
         steps.append(own)
 
     count = len(windows.width)
-    boundaries = np.broadcast_to(boundaries, (count, boundaries.shape[1])).astype(np.float32)
-    values = np.empty((sum(map(len, steps)), *boundaries.shape), np.float32)
+    weights = np.broadcast_to(boundaries, (count, boundaries.shape[1])).astype(np.float32)
+    values = np.empty((sum(map(len, steps)), *weights.shape), np.float32)
     # Windows that end together go together, since only their own ages are worked out.
     for some in np.array_split(windows.end.argsort(), math.ceil(count / WINDOWS_AT_ONCE)):
-        parts = _Parts(windows.at(some), boundaries[some], crossfade)
+        parts = _Parts(windows.at(some), weights[some], crossfade)
         pairs = zip(curves, steps, strict=True)
         values[:, some] = np.concatenate([parts.correlation(*pair) for pair in pairs])
     return Prediction(values, np.concatenate(nearest, axis=1))
@@ -127,7 +128,8 @@ class _Parts:
         own_newer = self._at(self.newer, onset) - fading * self._at(self.newer, end)
         with_newer = own_older * self._beyond(self.newer, end, -1, after, faded=True)
         with_older = own_newer * self._beyond(self.older, onset, 1, before, faded=True)
-        return lasting + (1 - self.lasting) * (with_whole - with_newer - with_older)
+        passing = (1 - self.lasting) * (with_whole - with_newer - with_older)
+        return np.asarray(lasting + passing)
 
     def _beyond(
         self, table: Singles, ages: Array, side: int, margins: _Margins, *, faded: bool = False
@@ -181,7 +183,7 @@ class _Parts:
 def _binned(seconds: Array, shares: Array, duration: float) -> _Margins:
     bins = np.round(np.log1p(seconds.clip(0) / duration) / MARGIN_BINS).astype(int)
     weights, totals = np.bincount(bins, shares), np.bincount(bins, shares * seconds)
-    return _Margins(totals[weights > 0] / weights[weights > 0], weights[weights > 0])
+    return _Margins(totals[weights > 0] / weights[weights > 0], weights[weights > 0].astype(float))
 
 
 def _phases(duration: float) -> int:

@@ -61,7 +61,9 @@ def refine(grid: Grid, data: Correlations, precision: Tensor, start: pd.DataFram
 
     free = np.ones(parameters.shape, bool)
     free[:, [MEMORY, LASTING]], free[:, BOUNDARY] = grid.has_natural, False
-    state = problem.descend(problem.at(parameters, np.arange(len(start))), free, free.any(1))
+    state = problem.descend(
+        problem.at(parameters, np.arange(len(start))), free, np.ones(len(start), bool)
+    )
 
     with_boundary = free | (np.arange(len(NUDGES)) == BOUNDARY)
     step = problem.step(state, with_boundary, np.zeros(len(start)))
@@ -157,7 +159,8 @@ class _Problem:
         both = moving[:, :, None] & moving[:, None]
         own = np.diagonal(state.curvature, axis1=1, axis2=2)
         added = damping[:, None] * own + (3 / (self.high - self.low)) ** 2
-        return both * np.linalg.inv(both * state.curvature + added[..., None] * np.eye(len(NUDGES)))
+        inverse = np.linalg.inv(both * state.curvature + added[..., None] * np.eye(len(NUDGES)))
+        return np.where(both, inverse, 0.0)
 
 
 def _nudged(parameters: Array) -> Array:

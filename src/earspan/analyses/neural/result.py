@@ -1,6 +1,7 @@
 """The result of `fit_recordings` and of `fit_windows`."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -117,10 +118,11 @@ class WidthsResult(Result):
         if ranked.empty:
             return "No channel has a window: the table gives their statuses."
         width, center = (median(ranked[name].to_numpy()) for name in ("width_ms", "center_ms"))
+        low, high = _exp(_ends(self._log_median(ranked)))
         sentences = [
             f"{len(ranked):,} of {count:,} channels have a window. Its median width is "
-            f"{self._width(width, *_exp(_ends(self._log_median(ranked))), unit=' ms')}, and its "
-            f"median centre {center:z.0f} ms in the past."
+            f"{self._width(width, low, high, ' ms')}, and its median centre {center:z.0f} ms in "
+            "the past."
         ]
         if "yoking" in ranked and (table := self.table()).yoking.notna().any():
             index = _index(median(table.yoking.to_numpy()), *_ends(self._yoking_median(table)))
@@ -187,7 +189,10 @@ def readable_tests(tests: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """The columns `names`, and then each test as text."""
     ends = tests[["difference", "low", "high"]].to_numpy()
     differences = [with_interval(*each, form=lambda x: number(x, "+z.0f")) for each in ends]
-    shown = {"difference (ms)": differences, "p, adjusted": tests.p_adjusted.map(p_value)}
+    shown: dict[str, Any] = {
+        "difference (ms)": differences,
+        "p, adjusted": tests.p_adjusted.map(p_value),
+    }
     return tests[names].assign(**shown)
 
 

@@ -45,13 +45,6 @@ class Response(NamedTuple):
     def times(self) -> NDArray[np.float64]:
         return self.start + np.arange(self.values.shape[1]) / self.sample_rate
 
-    def of_channels(self, channels: NDArray[np.intp]) -> "Response":
-        return self._replace(values=self.values[..., channels], channels=None)
-
-    def on_clock(self, factor: float) -> "Response":
-        """If the true sample rate is the stated one times `factor`."""
-        return self._replace(sample_rate=self.sample_rate * factor, start=self.start / factor)
-
 
 Responses = dict[str, Response]
 """By the name of their sequence."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from earspan.analyses.neural.options import FitOptions
 from earspan.analyses.neural.reading.axes import check_axes
@@ -12,6 +13,7 @@ from earspan.analyses.neural.reading.events import read_events
 from earspan.analyses.neural.reading.high_gamma import high_gamma
 from earspan.analyses.neural.reading.responses import Reader, open_responses, wrong_length
 from earspan.analyses.neural.reading.toolbox import read_toolbox
+from earspan.analyses.neural.result import SHORTEST_MS
 from earspan.analyses.neural.sequences import (
     MOST_CLOCK_ERROR,
     Response,
@@ -41,6 +43,23 @@ class Experiment(NamedTuple):
         """The most that any channel has of any sequence."""
         heard = (np.isfinite(each.values).any(1).sum(0).max() for each in self.responses.values())
         return int(max(heard))
+
+    @property
+    def shortest_ms(self) -> float:
+        """Sampling smooths a response, so that windows under two samples all look alike."""
+        return max(2000 / self.sample_rate, SHORTEST_MS)
+
+    def at_stretch(self, stretch: float) -> "Experiment":
+        sequences = [each for each in self.stimuli.sequences if each.stretch == stretch]
+        return self._replace(stimuli=self.stimuli._replace(sequences=sequences))
+
+    def of_channels(self, channels: NDArray[np.intp], clock: float = 1.0) -> Responses:
+        """Their responses, if the true sample rate is the stated one times `clock`."""
+        responses = {each.name: self.responses[each.name] for each in self.stimuli.sequences}
+        return {
+            name: Response(each.values[..., channels], each.sample_rate * clock, each.start / clock)
+            for name, each in responses.items()
+        }
 
 
 def read_experiment(options: FitOptions) -> Experiment:

@@ -24,8 +24,8 @@ def high_gamma(voltage: Response) -> Response:
     band = signal.butter(ORDER, BAND, "bandpass", fs=rate, output="sos")
     notches = [np.r_[signal.iirnotch(hz, hz / NOTCH_WIDTH, fs=rate)] for hz in MAINS_HARMONICS]
     sections, samples = np.vstack([band, *notches]), np.arange(voltage.values.shape[1])
-    envelopes = np.full(voltage.values.shape, np.nan, np.float32)
-    for repetition, channel in np.ndindex(len(envelopes), envelopes.shape[2]):
+    envelopes = np.full_like(voltage.values, np.nan, np.float32)
+    for repetition, channel in np.ndindex(len(envelopes), voltage.values.shape[2]):
         trace = voltage.values[repetition, :, channel]
         known = np.isfinite(trace)
         if known.any() and np.ptp(trace[known]) > 0:

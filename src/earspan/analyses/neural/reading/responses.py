@@ -66,7 +66,7 @@ class _ByName:
             yield from (spikes.counted(sequence, units) for units in given)
         elif isinstance(given, list | tuple):
             for each in given:
-                if each is not None and getattr(each, "size", 1):
+                if each is not None and getattr(each, "size", None) != 0:
                     yield from self._repetitions(sequence, _as_array(each))
         else:
             yield _from_array(sequence, given, self.options)

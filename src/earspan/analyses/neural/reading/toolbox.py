@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from earspan.analyses.neural.sequences import Response, Sequence, Stimuli
 from earspan.errors import EarspanError
@@ -26,7 +27,8 @@ def read_toolbox(
     if lacking := [each for each in FIELDS if not isinstance(info, Mapping) or each not in info]:
         raise EarspanError(f"In {name}, S lacks the fields {', '.join(lacking)}.")
     sequences = _sequences(name, info)
-    times, values = np.ravel(variables["t"]).astype(float), np.asarray(variables["D"])
+    times = np.ravel(variables["t"]).astype(float)
+    values: NDArray[Any] = np.asarray(variables["D"])
     values = values.reshape(values.shape + (1,) * (4 - values.ndim))  # as MATLAB drops them
     wanted = (len(times), len(sequences))
     if values.ndim != 4 or values.shape[:2] != wanted or values.dtype.kind not in "fiub":
@@ -38,7 +40,7 @@ def read_toolbox(
     even = times[0] + step * np.arange(len(times))
     if not (0 < step <= 0.1 and np.allclose(times, even, rtol=0, atol=step / 4)):
         raise EarspanError(f"In {name}, t must be evenly spaced seconds, at 10 Hz or more.")
-    channels = _names(variables.get("chnames", info.get("chnames")), values.shape[2])
+    channels = _names(variables.get("chnames", info.get("chnames")), np.size(values, 2))
     columns = {sequence.name: column for column, sequence in enumerate(sequences)}
 
     def read(sequence: Sequence) -> Response:
