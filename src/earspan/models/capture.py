@@ -1,6 +1,6 @@
 """Each head's attention weights, caught as torch computes them, however a model asks for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import torch
@@ -41,11 +41,14 @@ class Capture(TorchFunctionMode):
         self._sink(weights.reshape(-1, *weights.shape[-2:]).to(torch.float32, copy=True))
 
 
-def self_attention(model: Model, samples: Tensor, fold: Fold = PLAIN) -> list[Attention]:
+def self_attention(
+    model: Model, samples: Tensor, fold: Fold = PLAIN, blocks: Sequence[str] = ()
+) -> list[Attention]:
     """Each layer's self-attention to one utterance [samples], in the order in which they run.
 
     A layer's states are the output of the last default layer before it. Where tokens are patches of
-    a spectrogram, as `fold` says, weights are summed over bands into those between frames.
+    a spectrogram, as `fold` says, weights are summed over bands into those between frames. A
+    layer's block is the next of `blocks` to fire, or by default of the default layers.
     """
     layers: list[Attention] = []
     latest = torch.empty(0)
@@ -53,7 +56,10 @@ def self_attention(model: Model, samples: Tensor, fold: Fold = PLAIN) -> list[At
 
     def keep(name: str, output: Tensor) -> None:
         nonlocal latest
-        latest = output
+        if name in model.default_layers and name in model.taps:
+            latest = output
+        if name in (blocks or model.default_layers):
+            layers[:] = [each._replace(block=each.block or name) for each in layers]
 
     def add(weights: Tensor) -> None:
         tokens = weights.shape[-1]
@@ -67,7 +73,11 @@ def self_attention(model: Model, samples: Tensor, fold: Fold = PLAIN) -> list[At
 
     with Capture(add):
         padded = functional.pad(samples, (0, length - len(samples)))
-        model.run(padded[None], [name for name in model.default_layers if name in model.taps], keep)
+        watched = dict.fromkeys(
+            name for name in (*model.default_layers, *blocks) if name in model.taps
+        )
+        for name, output in model.run(padded[None], watched, keep).items():
+            keep(name, output)
     return layers
 
 

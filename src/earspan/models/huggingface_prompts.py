@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from earspan.models.capture import Capture
-from earspan.models.huggingface_text import hushed, sentence_case
+from earspan.models.huggingface_text import hushed, pieces_of, sentence_case
 from earspan.models.recogniser import Attention, Recogniser
 
 LANGUAGE = ("language", "source_language")  # what processors call it
@@ -56,7 +56,8 @@ def prompted_recogniser(
             tokens = [token for token in written if token not in tokenizer.all_special_ids]
         else:
             tokens = tokenizer.encode(sentence_case(text), add_special_tokens=False)
-        return _cross_attention(network(), inputs, tokens, samples.device)
+        layers = _cross_attention(network(), inputs, tokens, samples.device)
+        return [each._replace(tokens=pieces_of(tokenizer, tokens)) for each in layers]
 
     crosses = config.is_encoder_decoder and not hasattr(config, "blank_token_id")
     return Recogniser(

@@ -70,9 +70,11 @@ def decoding_recogniser(parts: Parts, block: float | None) -> Recogniser:
         with hushed():
             return [parts.tokenizer().decode(row, skip_special_tokens=True) for row in rows]
 
-    recogniser = Recogniser(
-        parts.network, transcribe, attend=partial(_attend, parts, prompt, length)
-    )
+    def shipped_heads() -> list[list[int]]:
+        return list(getattr(parts.network.generation_config, "alignment_heads", None) or [])
+
+    attend = partial(_attend, parts, prompt, length)
+    recogniser = Recogniser(parts.network, transcribe, attend=attend, shipped_heads=shipped_heads)
     return replace(recogniser, speaking=prompt.speaking) if prompt else recogniser
 
 
@@ -149,7 +151,19 @@ def _attend(
         decoder(input_ids=ids, encoder_hidden_states=encoded[0], use_cache=False)
     heard = encoded[0][0, :real]
     crossing = zip(weights[1::2], states, strict=True)  # each layer attends to itself first
-    return [Attention(each[:, writing, :real], state, heard) for each, state in crossing]
+    pieces = pieces_of(tokenizer, tokens)
+    return [Attention(each[:, writing, :real], state, heard, pieces) for each, state in crossing]
+
+
+def pieces_of(tokenizer: Any, tokens: list[int]) -> tuple[str, ...]:
+    """Each token's text. Some tokenizers drop the space before a token that is decoded alone."""
+    with hushed():
+        alone = [tokenizer.decode([token]) for token in tokens]
+        pairs = [
+            tokenizer.decode(tokens[max(index - 1, 0) : index + 1]) for index in range(len(tokens))
+        ]
+    spaced = (pair.endswith(f" {text}") for text, pair in zip(alone, pairs, strict=True))
+    return tuple(" " * space + text for space, text in zip(spaced, alone, strict=True))
 
 
 def sentence_case(text: str) -> str:

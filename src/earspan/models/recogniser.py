@@ -17,6 +17,10 @@ class Attention(NamedTuple):
     """[steps, units]: what the queries were made from."""
     frame_states: Tensor | None = None
     """[frames, units]: what the keys were made from."""
+    tokens: tuple[str, ...] = ()
+    """What a decoder writes at each step. One that begins a word begins with a space."""
+    block: str = ""
+    """The layer that an encoder's attention is a part of."""
 
 
 class Ctc(NamedTuple):
@@ -39,5 +43,7 @@ class Recogniser:
     """Cross-attention by layer, following a transcript, or its own output if given none."""
     speaking: Callable[[str | None], AbstractContextManager[list[str]]] = lambda _: nullcontext([])
     """While this is entered it hears that language, or its own. Any that it guesses are listed."""
+    shipped_heads: Callable[[], list[list[int]]] = list
+    """The [layer, head] pairs by which the model's own settings time words."""
     load_rest: Callable[[], object] = lambda: None
     """Completes a `network` of which only the audio encoder has been loaded."""

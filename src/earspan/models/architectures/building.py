@@ -68,4 +68,5 @@ def _attend(network: EncoderDecoder, samples: Tensor, text: str | None) -> list[
     labels = torch.tensor([list(map(known.index, phones))], dtype=torch.long, device=samples.device)
     encoded = network(samples[None])
     steps = network.follow(encoded, network.counts(samples[None], None), labels)
-    return [Attention(steps.weights[:, :-1], steps.state[0, :-1], encoded[0])]
+    tokens = tuple(f" {phone}" for phone in phones)
+    return [Attention(steps.weights[:, :-1], steps.state[0, :-1], encoded[0], tokens)]
