@@ -1,5 +1,8 @@
 """Taking attention maps from a model as it hears a corpus."""
 
+import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -7,11 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from earspan.analyses.attention.maps import Maps
+from earspan.analyses.attention.maps import Heard, Maps
 from earspan.analyses.attention.options import FEWEST_UTTERANCES
 from earspan.errors import EarspanError, UnusableError
 from earspan.inputs.audio.pool import Piece, cut
-from earspan.inputs.corpus.corpus import Corpus
+from earspan.inputs.corpus.alignments import Word
+from earspan.inputs.corpus.corpus import Corpus, NoAlignmentsError
 from earspan.inputs.corpus.references import References, references
 from earspan.inputs.corpus.scoring import errors
 from earspan.inputs.corpus.text import without_tags
@@ -37,15 +41,29 @@ class Listener:
     dictionary: StrPath | None
     language: str | None
     progress: bool
+    encoder: bool = False
+    """Whether to take the encoder's attention even where there is a decoder."""
+    blocks: Sequence[str] = ()
+    """The layers by which to say where an encoder's attention lies."""
     skipped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     """How the model was run."""
 
-    def fill(self, maps: Maps, *, best: int | None, decode: bool, seed: int) -> str:
-        """In a random order, in case they do not all fit. Gives what kind of maps they are."""
-        recogniser, recordings = self.model.recogniser, self.corpus.recordings
-        attends = bool(recogniser and recogniser.attend)
+    @property
+    def attends(self) -> bool:
+        """Whether it takes a decoder's attention."""
+        return bool(self.model.recogniser and self.model.recogniser.attend) and not self.encoder
+
+    def fill(
+        self, maps: Maps, *, best: int | None, decode: bool, seed: int, most: float = math.inf
+    ) -> str:
+        """Up to `most` maps, in a random order in case they do not all fit. Gives their kind."""
+        recogniser, recordings, attends = (
+            self.model.recogniser,
+            self.corpus.recordings,
+            self.attends,
+        )
         longest = self.model.block or (CROSS_SECONDS if attends else SELF_SECONDS)
         texts: dict[int, str | None] = {}
         if recogniser and attends and not decode:
@@ -56,6 +74,8 @@ class Listener:
         with speaking(self.model, self.language, self.notes), running(used, self.device):
             runner = utterance_runner(self.model, self.device, recordings)
             fold = max((layer.fold for layer in runner.framing.layers.values()), default=PLAIN)
+            hops = (layer.hop for layer in runner.framing.layers.values())
+            maps.hops = [float(hop / self.model.sample_rate) for hop in hops]
             chosen = self._best(runner, best, rng) if best else list(range(len(recordings)))
             # An empty recording keeps a part, so that it is named as left out.
             parts = [p for i in chosen for p in cut(recordings, i, longest) or [Piece(i, 0, 0)]]
@@ -63,16 +83,25 @@ class Listener:
             with progress_bar("Listening", show=self.progress) as report:
                 for done, number in enumerate(rng.permutation(len(parts)).tolist(), 1):
                     index, start, stop = parts[number]
-                    text = texts.get(index) if stop - start == recordings[index].length else None
+                    recording, whole = recordings[index], stop - start == recordings[index].length
+                    text = texts.get(index) if whole else None
                     try:
                         with runner.kernels():
                             layers = self._hear(parts[number], text, longest, fold)
                     except UnusableError as error:
-                        self.skipped[recordings[index].name] = str(error)
+                        self.skipped[recording.name] = str(error)
                     else:
-                        maps.add(number if by_part else index, recordings[index].name, list(layers))
+                        words = self._aligned.get(index, []) if whole and attends else []
+                        heard = Heard(
+                            (stop - start) / recording.sample_rate, layers[0].tokens, words
+                        )
+                        arrays = [each[:3] for each in layers]
+                        maps.add(number if by_part else index, recording.name, arrays, heard)
+                        maps.blocks = [each.block for each in layers]
                         forced += bool(text)
-                    report(done, len(parts))
+                    report(done, max(min(len(parts), most), done))
+                    if len(maps.names) >= most:
+                        break
                     if maps.full and done < len(parts):
                         self.notes.append(maps.sample_note(len(parts)))
                         break
@@ -94,8 +123,8 @@ class Listener:
         if len(samples) < SHORTEST_SECONDS * rate:
             raise UnusableError(f"shorter than {SHORTEST_SECONDS} s")
         audio = torch.from_numpy(samples[: round(longest * rate)]).to(self.device)
-        attend = model.recogniser and model.recogniser.attend
-        layers = attend(audio, text) if attend else self_attention(model, audio, fold)
+        attend = recogniser_of(model).attend if self.attends else None
+        layers = attend(audio, text) if attend else self_attention(model, audio, fold, self.blocks)
         if not layers:
             raise EarspanError(
                 f"No attention was found in {model.name}. If it has some, give "
@@ -111,6 +140,13 @@ class Listener:
         return [
             " ".join(without_tags(text or "").split()) or None for text in self.corpus.transcripts
         ]
+
+    @cached_property
+    def _aligned(self) -> dict[int, list[Word]]:
+        """Each recording's words, if alignments were named or lie beside the audio."""
+        with suppress(*([] if self.corpus.alignment_source else [NoAlignmentsError])):
+            return {index: each.words for index, each in enumerate(self.corpus.alignments) if each}
+        return {}
 
     @cached_property
     def _spoken(self) -> References:

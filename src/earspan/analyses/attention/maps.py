@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from earspan.analyses.attention.options import FEWEST_UTTERANCES
 from earspan.errors import EarspanError, temporary_room
+from earspan.inputs.corpus.alignments import Word
 
 Matrix = NDArray[np.float32]
 """[step, frame], with NaN where attention is masked."""
@@ -22,6 +23,7 @@ Axis = Literal["step", "frame"]
 
 MOST_CELLS = 20_000_000  # of one head
 MOST_BYTES = 2**32
+NEAR_HOP = 0.1  # the share by which an utterance's frames may miss its length
 
 
 class Head(NamedTuple):
@@ -30,6 +32,15 @@ class Head(NamedTuple):
 
     def __str__(self) -> str:
         return f"layer {self.layer} head {self.head}"
+
+
+class Heard(NamedTuple):
+    """What is known of the utterance behind one map."""
+
+    seconds: float = math.nan
+    tokens: tuple[str, ...] = ()
+    words: Sequence[Word] = ()
+    """Aligned."""
 
 
 class _Place(NamedTuple):
@@ -46,6 +57,10 @@ class Maps:
         self.heads: list[Head] = []
         self.masked = False
         """Whether any cell is masked."""
+        self.hops: list[float] = []
+        """The seconds in a frame, of each of the model's layers."""
+        self.blocks: list[str] = []
+        """For each layer of an encoder's attention, the name of the model's layer that holds it."""
         self._cells = 0
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 
@@ -54,6 +69,7 @@ class Maps:
         """Maps with one number stay on one side of the split, as the parts of a recording do."""
         self.names: list[str] = []
         self.steps: list[int] = []
+        self.heard: list[Heard] = []
         self._weights: list[dict[Head, _Place]] = []
         self._states: list[dict[tuple[int, Axis], _Place]] = []
 
@@ -62,7 +78,13 @@ class Maps:
         large = self._cells >= MOST_CELLS or self._file.tell() >= MOST_BYTES
         return large and len(set(self.utterances)) >= 2 * FEWEST_UTTERANCES
 
-    def add(self, utterance: int, name: str, layers: Sequence[Layer]) -> None:
+    @property
+    def crossing(self) -> bool:
+        """Whether steps are a decoder's, and not the frames themselves."""
+        places = (place for each in self._weights for place in each.values())
+        return bool(self.heard[0].tokens) or any(x.shape[0] != x.shape[1] for x in places)
+
+    def add(self, utterance: int, name: str, layers: Sequence[Layer], heard: Heard) -> None:
         self.heads = self._heads_to_keep(name, layers)
         kept = {head.layer: layers[head.layer] for head in self.heads}
         self._states.append(self._write_states(kept))
@@ -74,6 +96,7 @@ class Maps:
 
         self.utterances.append(utterance)
         self.names.append(name)
+        self.heard.append(heard)
         self.steps.append(min(place.shape[0] for place in places.values()))
         self._cells += max(math.prod(place.shape) for place in places.values())
 
@@ -83,8 +106,20 @@ class Maps:
             f"A study keeps only so many cells, so it used a random {len(self.names)} of {count}."
         )
 
-    def weights(self, head: Head) -> list[Matrix]:
-        return [self._read(places[head]) for places in self._weights]
+    def weights(self, head: Head, chosen: Iterable[int] | None = None) -> list[Matrix]:
+        """Its maps, or the `chosen` ones."""
+        indices = range(len(self.names)) if chosen is None else chosen
+        return [self._read(self._weights[index][head]) for index in indices]
+
+    def cells(self, head: Head, index: int) -> int:
+        return math.prod(self._weights[index][head].shape)
+
+    def frame_seconds(self, layer: int) -> float:
+        """Of one layer's frames. NaN for matrices that came without audio."""
+        head = next(each for each in self.heads if each.layer == layer)
+        longest = int(np.argmax([each.seconds for each in self.heard]))
+        measured = self.heard[longest].seconds / self._weights[longest][head].shape[1]
+        return next((hop for hop in self.hops if abs(measured / hop - 1) < NEAR_HOP), measured)
 
     def has_states(self, layer: int) -> bool:
         return all((layer, "step") in each and (layer, "frame") in each for each in self._states)

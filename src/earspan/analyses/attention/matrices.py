@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from earspan.analyses.attention.maps import Maps, as_numpy
+from earspan.analyses.attention.maps import Heard, Maps, as_numpy
 from earspan.errors import EarspanError
 from earspan.inputs.arrays import load_arrays
 from earspan.inputs.folders import files_under
@@ -43,7 +43,7 @@ def add_matrices(maps: Maps, source: Any, seed: int) -> list[str]:
         trimmed += weights.shape != padded.shape
         if weights.size:
             _check_weights(name, weights)
-            maps.add(index, name, [(layer, None, None) for layer in weights])
+            maps.add(index, name, [(layer, None, None) for layer in weights], Heard())
     if trimmed:
         notes.append(f"Trailing zeros or NaN in {trimmed} matrices were cut as padding.")
     return notes
