@@ -20,7 +20,8 @@ from earspan import EarspanError
 from earspan.analyses.attention.examples import neighbourhoods
 from earspan.analyses.attention.forest import ForestSettings
 from earspan.analyses.attention.growers import start_growers
-from earspan.analyses.attention.levels import deciles, entropy, levels_of, monotonicity
+from earspan.analyses.attention.levels import deciles, levels_of
+from earspan.analyses.attention.traits import entropy, monotonicity
 
 
 def matrices(lag=None, count=60, seed=0, shares=True):
@@ -35,9 +36,7 @@ def matrices(lag=None, count=60, seed=0, shares=True):
     return found
 
 
-def agreement(lag):
-    """How often two such normals have one sign. The first `lag` of some 30 rows are at chance."""
-    return 0.5 + (0.5 - np.arccos(0.9) / np.pi) * (1 - lag / 30)
+AGREEMENT = 1 - np.arccos(0.9) / np.pi  # how often two such normals have one sign
 
 
 def explain(source, **options):
@@ -57,19 +56,19 @@ def third():
 def test_accuracy_jumps_and_influence_peaks_at_the_planted_lag(third):
     history = accuracy(third, "history")
     np.testing.assert_allclose(history[[1, 2]], 0.5, atol=0.03)
-    np.testing.assert_allclose(history[[3, 4, 5]], agreement(3), atol=0.02)
+    np.testing.assert_allclose(history[[3, 4, 5]], AGREEMENT, atol=0.02)
     influence = third.influence().set_index("lag")
     assert influence.impurity.idxmax() == 3
     assert influence.permutation[3] > 0.3 > 0.02 > influence.permutation.drop(3).abs().max()
     assert third.summary().steps_that_matter.item() == 3
-    assert third.rules().rule.str.contains("3 steps back, same frame").all()
+    assert third.rules().rule.str.contains("3 steps back, the weight on this same sound was").all()
     assert third.rules().precision[:2].min() > 0.9  # the two tails
     assert third.claims().verdict.tolist()[::2] == ["not tested", "does not hold"]
 
 
 def test_copying_scores_the_agreement_of_neighbouring_rows():
     result = explain(matrices(lag=1, shares=False), history=1)
-    assert accuracy(result, "copy")[1] == pytest.approx(agreement(1), abs=0.015)
+    assert accuracy(result, "copy")[1] == pytest.approx(AGREEMENT, abs=0.015)
     assert accuracy(result, "position")[1] == pytest.approx(0.5, abs=0.03)
 
 
@@ -81,6 +80,25 @@ def test_independent_rows_are_at_chance_whatever_their_lengths(shares):
     assert result.influence().permutation.abs().max() < 0.02
     assert "holds" not in set(result.claims().verdict)
     np.testing.assert_allclose(result.top_level().accuracy[:2], 0.9, atol=0.015)
+
+
+def test_where_each_row_copies_the_one_before_history_gains_nothing_over_copying():
+    copies = [np.repeat(each[:1], len(each), axis=0) for each in matrices(count=30)]
+    result = explain(copies, history=[1, 4])
+    assert (accuracy(result, "copy") == 1).all()
+    assert result.summary().gain.item() <= 0
+
+
+def test_a_head_that_favours_fixed_frames_in_no_order_is_not_chosen_and_upholds_no_claim():
+    rng, moving = np.random.default_rng(1), matrices(lag=1, count=40, shares=False)
+    fixed = [np.exp(rng.standard_normal(x.shape) + rng.standard_normal(x.shape[1])) for x in moving]
+    both = explain([np.stack(pair) for pair in zip(fixed, moving, strict=True)], history=[1, 4])
+    assert both.studied == [(0, 1)]
+    assert "states" not in set(both.to_dataframe().features)
+    alone = explain(fixed)
+    assert accuracy(alone, "history")[5] > accuracy(alone, "copy")[5] + 0.04
+    assert abs(alone.summary().order_gain.item()) < 0.02
+    assert "holds" not in set(alone.claims().verdict)
 
 
 def test_rows_cut_from_a_longer_softmax_or_under_a_mask_are_at_chance():
@@ -124,7 +142,7 @@ def test_the_screen_finds_the_telling_heads_and_logs_why(caplog):
     result = explain(stacked, history=[1, 4], cells=2000)
     assert sorted(result.studied) == [(0, 1), (0, 3), (0, 4)]
     assert result.summary().studied.tolist() == [False, True, False, True, True]
-    assert "Studying layer 0 head 3 in full: its history gains" in caplog.text
+    assert "Studying layer 0 head 3 in full: order adds" in caplog.text
     assert "Weights of layer 0 head 0 are multiplied by their row's length" in caplog.text
     with pytest.raises(EarspanError, match="no layer 1 head 0"):
         explain(stacked, heads="1.0")
@@ -198,7 +216,7 @@ def test_an_example_holds_the_cells_above_it_and_no_others(shapes):
     tested = np.arange(len(levels)) == 0
     ((train, test),) = neighbourhoods(levels, tested, 3, 10_000, rng)
     assert set(test.index) == {0} != set(train.index) & {0}
-    assert len(train.level) + len(test.level) == sum(rows * size for rows, size in shapes)
+    assert len(train.level) + len(test.level) == sum((rows - 3) * size for rows, size in shapes)
     for past, level, index, step, frame in zip(
         train.past, train.level, train.index, train.step, train.frame, strict=True
     ):

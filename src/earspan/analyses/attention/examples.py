@@ -85,22 +85,22 @@ def neighbourhoods(
     lags: int,
     most: int,
     rng: np.random.Generator,
-    first_step: int = 0,
 ) -> list[Task]:
     """The default examples: one task, with up to `most` unmasked cells to train and to test on.
 
-    `tested` says which matrices are held out. Steps before `first_step` give no examples.
+    `tested` says which matrices are held out. A cell needs `lags` rows before it, and an unmasked
+    cell above it, so that copying and every history have something to go on.
     """
     packed = _PackedLevels(levels, lags)
-    train = packed.draw(~tested, most, first_step, rng)
-    test = packed.draw(tested, most, first_step, rng)
+    train = packed.draw(~tested, most, rng)
+    test = packed.draw(tested, most, rng)
     return [Task(train, test)]
 
 
 class _PackedLevels:
     """Matrices end to end in one array, so that one look-up gathers the past of every cell.
 
-    Each has `lags` rows of zeros above it, and `NEIGHBOURS` zeros between its rows.
+    Each has `NEIGHBOURS` zeros between its rows.
     """
 
     def __init__(self, levels: list[Levels], lags: int) -> None:
@@ -108,29 +108,28 @@ class _PackedLevels:
         self._sizes = np.array([each.shape for each in levels])
         steps, frames = self._sizes.T
         self._row_lengths = frames + NEIGHBOURS
-        ends = NEIGHBOURS + np.cumsum((lags + steps) * self._row_lengths)
+        ends = NEIGHBOURS + np.cumsum(steps * self._row_lengths)
         self._starts = ends - steps * self._row_lengths
         self._values = np.zeros(ends[-1], np.uint8)
         for matrix, start, end in zip(levels, self._starts, ends, strict=True):
             self._values[start:end].reshape(len(matrix), -1)[:, :-NEIGHBOURS] = matrix
         self._share_unmasked = np.count_nonzero(self._values) / (steps * frames).sum()
 
-    def draw(
-        self, included: NDArray[np.bool_], most: int, first_step: int, rng: np.random.Generator
-    ) -> Cells:
+    def draw(self, included: NDArray[np.bool_], most: int, rng: np.random.Generator) -> Cells:
         """Unmasked cells of the included matrices, drawn without replacement."""
         steps, frames = self._sizes.T
-        counts = (steps - first_step).clip(min=0) * frames * included
+        counts = (steps - self._lags).clip(min=0) * frames * included
         wanted = int(most / self._share_unmasked)  # with some to spare for the masked ones
         drawn = rng.choice(counts.sum(), min(wanted, counts.sum()), replace=False)
 
         index = counts.cumsum().searchsorted(drawn, side="right")
         within_matrix = drawn - (counts.cumsum() - counts)[index]
         step, frame = np.divmod(within_matrix, frames[index])
-        step += first_step
+        step += self._lags
         places = self._starts[index] + step * self._row_lengths[index] + frame
 
-        kept = np.flatnonzero(self._values[places])[:most]
+        has_history = self._values[places - self._row_lengths[index]] > 0
+        kept = np.flatnonzero((self._values[places] > 0) & has_history)[:most]
         index, step, frame, places = index[kept], step[kept], frame[kept], places[kept]
         above = places[:, None] - np.arange(1, self._lags + 1) * self._row_lengths[index, None]
         runs = sliding_window_view(self._values, 2 * NEIGHBOURS + 1)

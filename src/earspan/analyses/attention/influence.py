@@ -69,6 +69,10 @@ class Influence:
             for near, far in sorted(pairs)
         }
 
+    def order_gain(self) -> Estimate:
+        """The accuracy on real rows, less that on shuffled ones."""
+        return self._mean(self.real.hits.astype(np.int8) - self.control.hits)
+
     def conditions(self) -> NDArray[np.float64]:
         """For each level, the share of splits that ask whether a cell has at least that level."""
         asked = np.ceil(self.real.split_threshold.clip(1, LEVELS + 1)).astype(int)

@@ -1,8 +1,7 @@
-"""From weights to the ten levels, and what can be said of a head without a forest."""
+"""From weights to the ten levels."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr
 
 from earspan.analyses.attention.maps import Matrix
 
@@ -56,25 +55,3 @@ def levels_of(weights: Matrix, edges: Matrix) -> Levels:
         halves += weights > edge
         halves += weights >= edge
     return halves // 2 + ~np.isnan(weights)
-
-
-def entropy(matrices: list[Matrix]) -> float:
-    """The mean entropy of a row, from 0 if one frame has all the weight to 1 if all are alike.
-
-    It is NaN if any weight is negative.
-    """
-    if any((each < 0).any() for each in matrices):
-        return np.nan
-    by_row = []
-    for matrix in matrices:
-        weights = np.nan_to_num(matrix)
-        shares = weights / weights.sum(axis=1, keepdims=True).clip(min=1e-30)
-        greatest = np.log(_row_lengths(matrix).clip(min=2))
-        by_row.append(entr(shares).sum(axis=1) / greatest)
-    return float(np.concatenate(by_row).mean())
-
-
-def monotonicity(matrices: list[Matrix]) -> float:
-    """The share of steps on which the greatest weight moves on, less that on which it goes back."""
-    peaks = (np.nan_to_num(each, nan=-np.inf).argmax(axis=1) for each in matrices)
-    return float(np.concatenate([np.sign(np.diff(each)) for each in peaks]).mean())

@@ -15,6 +15,15 @@ from earspan.analyses.attention.levels import HIGHEST_LOW, LEVELS
 DEPTH = 3
 
 
+class Frames(NamedTuple):
+    """What a map's axes are, for saying where a cell lies."""
+
+    seconds: float
+    """In a frame, or NaN."""
+    are_steps: bool
+    """As in self-attention."""
+
+
 class _Range(NamedTuple):
     """Of levels, with both ends. 0 is outside the map."""
 
@@ -35,7 +44,7 @@ class _Branch(NamedTuple):
     """By feature, for those that were asked about on the way."""
 
 
-def small_tree(task: Task, seed: int, growers: Growers) -> pd.DataFrame:
+def small_tree(task: Task, seed: int, growers: Growers, frames: Frames) -> pd.DataFrame:
     """A row for each node, numbered from 1 with 2n and 2n + 1 below n for no and yes.
 
     `support` is the share of held-out cells that reach a node, and `precision` the share of those
@@ -59,13 +68,14 @@ def small_tree(task: Task, seed: int, growers: Growers) -> pd.DataFrame:
         predicts_high = train_high[branch.train].mean() > 0.5
         hits = test_high[branch.test] == predicts_high
         conditions = [
-            _in_words(_feature_name(task.train, each), levels)
+            _in_words(_cell(task.train, each, frames), levels)
             for each, levels in branch.ranges.items()
         ]
+        question = "" if is_leaf else _in_words(_cell(task.train, feature, frames), _Range(level))
         yield {
             "node": branch.number,
-            "question": "" if is_leaf else f"{_feature_name(task.train, feature)} ≥ {level}",
-            "rule": " and ".join(conditions),
+            "question": question,
+            "rule": ", and ".join(conditions),
             "predicts": "high" if predicts_high else "low",
             "support": branch.test.mean(),
             "precision": hits.mean() if len(hits) else np.nan,
@@ -90,24 +100,31 @@ def small_tree(task: Task, seed: int, growers: Growers) -> pd.DataFrame:
     return pd.DataFrame(rows_from(root))
 
 
-def _feature_name(cells: Cells, feature: int) -> str:
-    """Such as "the level 2 steps back, 1 frame later,"."""
+def _cell(cells: Cells, feature: int, frames: Frames) -> str:
+    """Such as "2 steps back, the weight on the sound 20 ms later"."""
     row, column = divmod(feature, cells.past.shape[2])
-    offset = column - cells.centre
-    frame = "same frame"
-    if offset:
-        frame = f"{_counted(abs(offset), 'frame')} {'later' if offset > 0 else 'earlier'}"
-    return f"the level {_counted(row + 1, 'step')} back, {frame},"
+    offset, ms = column - cells.centre, 1000 * frames.seconds
+    when = f"{_counted(row + 1, 'step')} back"
+    if frames.are_steps and np.isfinite(ms):
+        when += f" ({(row + 1) * ms:.4g} ms)"
+    if not offset:
+        return f"{when}, the weight on this same sound"
+    distance = f"{abs(offset) * ms:.4g} ms" if np.isfinite(ms) else _counted(abs(offset), "frame")
+    return f"{when}, the weight on the sound {distance} {'later' if offset > 0 else 'earlier'}"
 
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def _in_words(name: str, levels: _Range) -> str:
+def _in_words(cell: str, levels: _Range) -> str:
+    """Each level is a tenth of the head's weights."""
     least, most = levels
-    if least == most:
-        return f"{name} is {least or 'outside the map'}"
-    if least and most < LEVELS:
-        return f"{name} is {least} to {most}"
-    return f"{name} is at least {least}" if least else f"{name} is at most {most}"
+    if not most:
+        return f"{cell} was masked or outside the utterance"
+    if most == LEVELS:
+        among = f"among the highest {10 * (LEVELS + 1 - least)}%"
+        return f"{cell} was {among if least > 1 else 'inside the utterance'}"
+    if least <= 1:
+        return f"{cell} was among the lowest {10 * most}%"
+    return f"{cell} was between the {10 * (least - 1)}th and {10 * most}th percentiles"

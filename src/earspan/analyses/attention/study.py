@@ -21,21 +21,20 @@ from earspan.analyses.attention.examples import (
 )
 from earspan.analyses.attention.forest import ForestSettings
 from earspan.analyses.attention.growers import Grower, Growers
-from earspan.analyses.attention.influence import Influence, measure_influence
+from earspan.analyses.attention.influence import measure_influence
 from earspan.analyses.attention.levels import (
     HIGHEST_LOW,
     LEVELS,
     Levels,
     deciles,
-    entropy,
     length_evens_rows,
     levels_of,
-    monotonicity,
     times_length,
 )
 from earspan.analyses.attention.maps import Head, Matrix
-from earspan.analyses.attention.rules import small_tree
+from earspan.analyses.attention.rules import Frames, small_tree
 from earspan.analyses.attention.states import States
+from earspan.analyses.attention.verdicts import ORDER
 from earspan.stats.ratios import Estimate, mean_by
 
 log = logging.getLogger(__name__)
@@ -53,6 +52,8 @@ class Plan:
 
     history: tuple[int, ...]
     """The values of p, from least to greatest."""
+    lags: int
+    """The rows that every example has before it."""
     cells: int
     trees: int
     """In a forest on the states."""
@@ -86,6 +87,7 @@ class Study:
         head: Head,
         matrices: list[Matrix],
         *,
+        frames: Frames,
         split: Split,
         states: States | None,
         plan: Plan,
@@ -95,6 +97,7 @@ class Study:
         """`advance` is told how many sets of forests have been grown since its last call."""
         self._matrices, self._split, self._states = matrices, split, states
         self._plan, self._growers, self._advance = plan, growers, advance
+        self._frames = frames
         self._forest = ForestSettings(plan.level_trees, plan.seed)
 
         # The paper fits the levels to all weights as they are.
@@ -111,37 +114,47 @@ class Study:
         self._tasks = self._draw_tasks(self._levels)
 
     def screen(self) -> Tables:
-        """Only the accuracies, by which heads are compared."""
-        scores = self._score(self._plan.history, above=HIGHEST_LOW)
+        """Only the accuracies by which heads are compared, with no states."""
+        scores, longest = self._score(self._plan.history, above=HIGHEST_LOW), self._plan.history[-1]
+        learner = _Learner(partial(Cells.history, steps=longest), self._forest)
+        (shuffled,) = self._forest_hits([learner], HIGHEST_LOW, self._shuffled_tasks())
+        order_gain = self._mean(scores.history[longest].astype(np.int8) - shuffled)
         return {
             "row": self._accuracies(scores),
-            "contrast": _contrast_table(self._contrasts(scores)),
-            "head": self._overview(studied=False, shuffled_accuracy=np.nan),
+            "contrast": _contrast_table(self._contrasts(scores) | {ORDER: order_gain}),
+            "head": self._overview(studied=False, shuffled_accuracy=shuffled.mean()),
         }
 
     def full(self) -> Tables:
         scores = self._score(self._plan.history, above=HIGHEST_LOW)
-        influence = self._influence()
+        influence = measure_influence(
+            self._tasks, self._shuffled_tasks(), self._split.utterances, self._forest, self._growers
+        )
+        self._advance(2)
         top_scores = self._score(self._plan.history[-1:], above=LEVELS - 1)
         most_balanced = max(self._tasks, key=lambda task: (task.train.level > HIGHEST_LOW).std())
+        contrasts = self._contrasts(scores) | influence.contrasts()
         return {
             "row": self._accuracies(scores),
-            "contrast": _contrast_table(self._contrasts(scores) | influence.contrasts()),
+            "contrast": _contrast_table(contrasts | {ORDER: influence.order_gain()}),
             "top": self._accuracies(top_scores),
             "step": self._by_step(scores),
             "level": self._by_level().assign(conditions=influence.conditions()),
             "influence": influence.by_lag(),
             "head": self._overview(studied=True, shuffled_accuracy=influence.control.hits.mean()),
-            "tree": small_tree(most_balanced, self._plan.seed, self._growers),
+            "tree": small_tree(most_balanced, self._plan.seed, self._growers, self._frames),
         }
 
-    def _draw_tasks(self, levels: list[Levels], first_step: int = 0) -> list[Task]:
+    def _draw_tasks(self, levels: list[Levels]) -> list[Task]:
         """Examples, which come from the same places whatever the levels are."""
         plan, rng = self._plan, np.random.default_rng(self._plan.seed)
-        lags = plan.history[-1]
         if plan.as_published:
-            return whole_rows(levels, lags, plan.cells, rng)
-        return neighbourhoods(levels, self._split.tested, lags, plan.cells, rng, first_step)
+            return whole_rows(levels, plan.lags, plan.cells, rng)
+        return neighbourhoods(levels, self._split.tested, plan.lags, plan.cells, rng)
+
+    def _shuffled_tasks(self) -> list[Task]:
+        rng = np.random.default_rng(self._plan.seed)
+        return self._draw_tasks([shuffled_rows(each, rng) for each in self._levels])
 
     def _score(self, history: tuple[int, ...], *, above: int) -> _Scores:
         """How well each value of p, and each baseline, tells whether a level is over `above`."""
@@ -153,7 +166,8 @@ class Study:
         for steps in reversed(history):
             learners[steps] = _Learner(partial(Cells.history, steps=steps), self._forest)
         learners["position"] = _Learner(Cells.position, self._forest)
-        hits = dict(zip(learners, self._forest_hits(list(learners.values()), above), strict=True))
+        found = self._forest_hits(list(learners.values()), above, self._tasks)
+        hits = dict(zip(learners, found, strict=True))
 
         baselines = {
             "majority": np.concatenate([_majority_hits(task, above) for task in self._tasks]),
@@ -164,7 +178,7 @@ class Study:
             baselines["states"] = hits["states"]
         return _Scores({steps: hits[steps] for steps in history}, baselines)
 
-    def _forest_hits(self, learners: list[_Learner], above: int) -> list[Hits]:
+    def _forest_hits(self, learners: list[_Learner], above: int, tasks: list[Task]) -> list[Hits]:
         """For each learner, the hits of a forest for each task."""
 
         def grow_and_test(grower: Grower, job: tuple[_Learner, Task]) -> Hits:
@@ -172,24 +186,12 @@ class Study:
             grower.grow(features(train), train.level > above, forest)
             return grower.predict(features(test)) == (test.level > above)
 
-        outcomes = self._growers.map(grow_and_test, product(learners, self._tasks))
+        outcomes = self._growers.map(grow_and_test, product(learners, tasks))
         hits = []
         for _ in learners:
-            hits.append(np.concatenate(list(islice(outcomes, len(self._tasks)))))
+            hits.append(np.concatenate(list(islice(outcomes, len(tasks)))))
             self._advance(1)
         return hits
-
-    def _influence(self) -> Influence:
-        # Only rows with a full history count: zeros in place of missing rows would make distant
-        # lags look weaker than near ones.
-        first_step, rng = self._plan.history[-1], np.random.default_rng(self._plan.seed)
-        real = self._draw_tasks(self._levels, first_step)
-        control = self._draw_tasks([shuffled_rows(each, rng) for each in self._levels], first_step)
-        influence = measure_influence(
-            real, control, self._split.utterances, self._forest, self._growers
-        )
-        self._advance(2)
-        return influence
 
     def _mean(self, values: NDArray[Any]) -> Estimate:
         """The mean of a value for each test cell, with an interval by utterance."""
@@ -235,8 +237,6 @@ class Study:
             "studied": int(studied),
             "times_length": int(self._times_length),
             "shuffled": shuffled_accuracy,
-            "entropy": entropy(self._matrices),
-            "monotonicity": monotonicity(self._matrices),
         }
         return pd.DataFrame([row])
 

@@ -16,7 +16,9 @@ CLAIMS = {
     "steps": "The last four steps matter, and earlier ones do not",
     "decay": "Influence decays with lag",
 }
+ORDER = ("in order", "shuffled")  # the contrast that shows what the order of rows adds
 HOLDS, FAILS, OPEN, UNTESTED = "holds", "does not hold", "undecided", "not tested"
+UNMEASURED = Estimate(*[float("nan")] * 3)
 
 
 class Outcome(NamedTuple):
@@ -36,7 +38,12 @@ class Contrasts:
     def gain(self, steps: int, over: int | str) -> Estimate:
         """The gain of p = `steps` over another p or a baseline. NaN if it was not measured."""
         other = over if isinstance(over, str) else f"p={over}"
-        return self.between.get((f"p={steps}", other), Estimate(*[float("nan")] * 3))
+        return self.between.get((f"p={steps}", other), UNMEASURED)
+
+    @property
+    def order_gain(self) -> Estimate:
+        """Of the longest history, over the same on shuffled rows. NaN if it was not measured."""
+        return self.between.get(ORDER, UNMEASURED)
 
     def steps_that_matter(self) -> int:
         """The greatest p that surely gains on the one before it, or on the majority."""
@@ -47,7 +54,16 @@ class Contrasts:
     def verdicts(self, utterances: int, cells: int) -> dict[str, Outcome]:
         """For each of `CLAIMS`, in a study of this size."""
         enough = utterances >= UTTERANCES_FOR_STATES and cells >= CELLS_FOR_STATES
-        return {"history": self._history(enough), "steps": self._steps(), "decay": self._decay()}
+        found = {"history": self._history(enough), "steps": self._steps(), "decay": self._decay()}
+        return {claim: self._if_ordered(outcome) for claim, outcome in found.items()}
+
+    def _if_ordered(self, outcome: Outcome) -> Outcome:
+        """Any rows tell which frames are favoured throughout, which is no history."""
+        gain = self.order_gain
+        if outcome.verdict != HOLDS or not gain.low <= MARGIN:
+            return outcome
+        evidence = f"{outcome.evidence}; but over shuffled rows: {percent(*gain, '+')}"
+        return Outcome(FAILS if gain.high < MARGIN else OPEN, evidence)
 
     def _history(self, enough: bool) -> Outcome:
         longest = self.history[-1]
