@@ -10,6 +10,7 @@ from earspan.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from earspan.analyses.attention.explain import explain_attention as explain_attention
+    from earspan.analyses.attention.explain import find_alignment_heads as find_alignment_heads
     from earspan.analyses.audit.measure import assert_streams as assert_streams
     from earspan.analyses.audit.measure import audit_streaming as audit_streaming
     from earspan.analyses.comparison.compare import compare as compare

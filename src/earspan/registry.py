@@ -38,6 +38,13 @@ ANALYSES = {
         figures="report.figures.attention",
         command="attention",
     ),
+    "alignment_heads": Analysis(
+        function="analyses.attention.explain:find_alignment_heads",
+        options="analyses.attention.options:AlignmentOptions",
+        result="analyses.attention.alignment_result:AlignmentHeads",
+        figures="report.figures.alignment_heads",
+        command="alignment-heads",
+    ),
     "context": Analysis(
         function="analyses.streaming.measure:measure_context",
         options="analyses.streaming.options:CuttingOptions",

@@ -1,4 +1,4 @@
-"""The options of `explain_attention` and `earspan attention`."""
+"""The options of `explain_attention` and `find_alignment_heads`, and of their commands."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from earspan import options
 from earspan.errors import EarspanError
 from earspan.options import (
+    File,
     Flag,
     Names,
     Number,
@@ -46,7 +47,7 @@ class AttentionOptions(Options):
         None,
         Names(),
         "Those to study in full, as layer.head or (layer, head), counted from 0. By default the "
-        "three whose history gains most over majority, copying and position.",
+        "three in which the order of rows adds the most.",
     )
     screen: bool = option(
         True, Flag(), "Give all other heads a short study. Turning this off needs `heads`."
@@ -58,6 +59,16 @@ class AttentionOptions(Options):
     )
     decode: bool = option(
         False, Flag(), "Follow the model's own output even where there is a transcript."
+    )
+    encoder: bool = option(
+        False, Flag(), "Study the encoder's self-attention, even where there is a decoder."
+    )
+    windows: Any = option(
+        None,
+        File(),
+        "A result of `measure_windows` for this model, or its folder. Each layer's window then "
+        "stands beside the spans of its heads.",
+        setting=False,
     )
     language: str | None = options.language_option()
     alignments: StrPath | None = options.alignments_option()
@@ -80,3 +91,23 @@ class AttentionOptions(Options):
             raise EarspanError("history needs at least one value of p.")
         if not (self.screen or self.heads):
             raise EarspanError("Without the screen, name the heads to study.")
+
+
+@dataclass(frozen=True)
+class AlignmentOptions(Options):
+    """Find the heads by which a decoder's words are best timed."""
+
+    model: Any = options.model_argument()
+    audio: Any = options.audio_argument()
+    _: KW_ONLY
+    sample_rate: int | None = options.sample_rate_option()
+    alignments: StrPath | None = options.alignments_option()
+    utterances: int = option(
+        60,
+        Number(FEWEST_UTTERANCES, 100_000, whole=True),
+        "The most to listen to. A fifth of them are held out for the score.",
+    )
+    language: str | None = options.language_option()
+    seed: int = options.seed_option("the utterances and their split")
+    device: str | torch.device | None = options.device_option()
+    progress: bool = options.progress_option()

@@ -4,16 +4,20 @@ import json
 import math
 
 import pandas as pd
+import xarray as xr
 
+from earspan.analyses.attention.alignment_result import WithAlignmentHeads
+from earspan.analyses.attention.gallery import with_coordinates
 from earspan.analyses.attention.maps import Head
 from earspan.analyses.attention.verdicts import CLAIMS, UNTESTED, Contrasts
-from earspan.results.result import Result, number, percent
+from earspan.errors import EarspanError
+from earspan.results.result import number, percent
 
 BASELINES = ["majority", "copy", "position", "states"]
 RULES = 4
 
 
-class AttentionResult(Result):
+class AttentionResult(WithAlignmentHeads):
     """How well each head's attention is predicted, by its history and by baselines."""
 
     kind, rows_file = "attention", "accuracy.csv"
@@ -44,7 +48,7 @@ class AttentionResult(Result):
         return self.table("influence")
 
     def summary(self) -> pd.DataFrame:
-        """A row for each head, with the gain of p near 4 over copying and over the least p."""
+        """A row for each head: what it does, and what its history and the order of its rows add."""
         overview_steps, heads = int(self.dataset.overview_steps), self.table("head")
         contrast_tables = self.table("contrast").groupby(["layer", "head"])
         rows = []
@@ -57,11 +61,23 @@ class AttentionResult(Result):
                     "gain": over_copying.value,
                     "gain_low": over_copying.low,
                     "gain_high": over_copying.high,
+                    "order_gain": contrasts.order_gain.value,
+                    "order_gain_low": contrasts.order_gain.low,
+                    "order_gain_high": contrasts.order_gain.high,
                     "gain_of_more_steps": over_least_p.value,
                     "steps_that_matter": contrasts.steps_that_matter() if studied else math.nan,
                 }
             )
         return heads.join(pd.DataFrame(rows)).astype({"studied": bool, "times_length": bool})
+
+    def example_map(self, layer: int, head: int, number: int = 0) -> xr.DataArray:
+        """A head's attention to a held-out utterance, [step, frame], with `token` and `seconds`.
+
+        A studied head has a second one. Large maps are reduced by their maxima.
+        """
+        if (name := f"map_{layer}_{head}_{number}") not in self.dataset:
+            raise EarspanError(f"This result has no map {number} of {Head(layer, head)}.")
+        return with_coordinates(self.dataset[name])
 
     def rules(self) -> pd.DataFrame:
         """The small tree's strongest leaves, scored on held-out cells."""
@@ -89,10 +105,15 @@ class AttentionResult(Result):
         rival = str(scores.accuracy.drop("history").idxmax())
         gain = contrasts.gain(steps, rival)
         how = "beats" if gain.low > 0 else "loses to" if gain.high < 0 else "cannot be told from"
-        return (
+        sentences = [
             f"In {head}, a history of {steps} predicts {scores.accuracy['history']:.1%} of the "
             f"cells. That {how} the best baseline, {rival}: {percent(*gain, '+')} points."
-        )
+        ]
+        if not math.isnan(contrasts.order_gain.value):
+            sentences.append(f"The order of its rows adds {percent(*contrasts.order_gain)} points.")
+        if "alignment_heads" in self.dataset.attrs:
+            sentences.append(self.alignment_finding())
+        return " ".join(sentences)
 
     def describe(self) -> str:
         run, count = self.dataset.attrs, len(self.table("head"))
@@ -112,7 +133,9 @@ class AttentionResult(Result):
             "steps that matter",
             *map("{:.0f}".format, heads.steps_that_matter),
         ]
-        return [accuracy, *([claims.astype(str)] if len(claims) else [])]
+        timing = [self.readable_alignment_scores()] if "timing_row" in self.dataset.dims else []
+        timing = [each for each in timing if self.dataset.attrs["audio"]]
+        return [accuracy, *([claims.astype(str)] if len(claims) else []), *timing]
 
     def readable_accuracy(self, dimension: str) -> pd.DataFrame:
         columns = {}
@@ -131,4 +154,6 @@ class AttentionResult(Result):
         rules = self.rules()
         rules = rules[(rules.layer == head.layer) & (rules["head"] == head.head)]
         shares = rules[["support", "precision"]].map(lambda share: number(share, ".1%"))
-        return pd.DataFrame({"if": rules.rule, "then": rules.predicts}).join(shares)
+        outcome = rules.predicts.map({"high": "in the upper half", "low": "in the lower half"})
+        shares.columns = pd.Index(["share of cells", "right"])
+        return pd.DataFrame({"if": rules.rule, "then its weight now is": outcome}).join(shares)

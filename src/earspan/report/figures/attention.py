@@ -1,19 +1,23 @@
 """Figures of an attention result."""
 
 import math
+import textwrap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from earspan.analyses.attention.maps import Head
 from earspan.analyses.attention.result import BASELINES, AttentionResult
-from earspan.report.drawing import COLOURS, STYLE, new_figure, with_interval
+from earspan.report.drawing import COLOURS, STYLE, new_figure, plain_log_ticks, with_interval
+
+MOST_TOKENS = 30  # that are named beside a map
 
 
 @rc_context(STYLE)
@@ -81,16 +85,23 @@ def plot_impurity(result: AttentionResult) -> Figure:
 
 @rc_context(STYLE)
 def plot_overview(result: AttentionResult) -> Figure:
-    """Four measures of every head, by layer."""
-    summary, near = result.summary(), int(result.dataset.overview_steps)
+    """Measures of every head, by layer."""
+    summary, near = result.summary().dropna(axis=1, how="all"), int(result.dataset.overview_steps)
     titles = {
         "gain": f"Gain of p = {near} over copying (points)",
-        "gain_of_more_steps": f"Gain of p = {near} over the least p (points)",
+        "order_gain": "Gain over shuffled rows (points)",
         "entropy": "Entropy (1 is even)",
         "monotonicity": "Monotonicity (1 always moves on)",
+        "fixed_share": "Share of weight on a few fixed frames",
+        "padding_share": "Share of weight on padding",
     }
-    figure = new_figure(5.2)
-    for axes, (column, title) in zip(figure.subplots(2, 2).flat, titles.items(), strict=True):
+    titles = {column: title for column, title in titles.items() if column in summary}
+    if "padding_share" in titles and summary.padding_share.max() < 0.01:
+        del titles["padding_share"]
+    rows = math.ceil(len(titles) / 2)
+    figure = new_figure(2.6 * rows)
+    for number, (column, title) in enumerate(titles.items(), start=1):
+        axes = figure.add_subplot(rows, 2, number)
         grid = np.full(tuple(summary[["layer", "head"]].max() + 1), np.nan)
         grid[summary.layer, summary["head"]] = summary[column] * (100 if "gain" in column else 1)
         figure.colorbar(axes.imshow(grid, aspect="auto", origin="lower"), ax=axes)
@@ -106,23 +117,62 @@ def plot_overview(result: AttentionResult) -> Figure:
 
 
 @rc_context(STYLE)
-def plot_maps(result: AttentionResult, head: Head) -> Figure:
-    figure = new_figure(2.8)
-    for number, axes in enumerate(figure.subplots(1, 2)):
-        weights = result.dataset[f"map_{head.layer}_{head.head}_{number}"]
-        steps, frames = weights.attrs["shape"]
-        extent = (0, frames, 0, steps)
-        image = axes.imshow(
-            weights, None, PowerNorm(0.5), aspect="auto", origin="lower", extent=extent
-        )
-        figure.colorbar(image, ax=axes, label="Weight")
-        axes.set(xlabel="Frame", ylabel="Step", title=Path(weights.attrs["name"]).name)
+def plot_spans(result: AttentionResult) -> Figure:
+    """How far each head looks, and in an encoder its span beside its layer's window."""
+    heads, figure = result.summary(), new_figure(3.6)
+    unit = "ms" if heads.back_ms.notna().any() else "frames"
+    places = heads.layer + 0.8 * ((heads["head"] + 0.5) / (heads["head"].max() + 1) - 0.5)
+    panels = figure.subplots(1, 1 + ("window_ms" in heads), squeeze=False)[0]
+    ends = -heads[f"back_{unit}"], heads[f"ahead_{unit}"]
+    panels[0].vlines(places, *ends, color=COLOURS[0], lw=2)
+    panels[0].plot(np.r_[places, places], np.r_[ends], "_", color=COLOURS[0], ms=3)
+    panels[0].axhline(0, color="0.5", lw=0.6)
+    panels[0].set_yscale("symlog", linthresh=100 if unit == "ms" else 5)
+    panels[0].yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    panels[0].set_ylabel(f"Back and ahead ({unit})")
+    for axes in panels[1:]:
+        windows = heads.groupby("layer").window_ms.first().replace([-np.inf, np.inf], np.nan)
+        axes.plot(places, heads.span_ms, ".", color=COLOURS[0], label="a head's span")
+        axes.plot(windows, "o-", color="black", ms=4, label="the layer's window")
+        axes.set(yscale="log", ylabel="ms")
+        plain_log_ticks(axes.yaxis)
+        axes.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
+    for axes in panels:
+        axes.set_xlabel("Layer")
+        _whole_ticks(axes.xaxis)
     return figure
 
 
 @rc_context(STYLE)
+def plot_maps(result: AttentionResult, head: Head) -> Figure:
+    figure = new_figure(4.2)
+    for number, axes in enumerate(figure.subplots(1, 2)):
+        weights = result.example_map(*head, number)
+        draw_map(axes, weights)
+        axes.set_title(Path(weights.attrs["name"]).name)
+    return figure
+
+
+def draw_map(axes: Axes, weights: xr.DataArray) -> None:
+    """With its tokens and its seconds, as far as they are known."""
+    (steps, frames), seconds = weights.attrs["shape"], weights.attrs.get("frame_seconds", np.nan)
+    timed, worded = np.isfinite(seconds), "token" in weights.coords
+    width = frames * seconds if timed else frames
+    extent = (0, width, 0, width if timed and not worded else steps)
+    image = axes.imshow(weights, None, PowerNorm(0.5), aspect="auto", origin="lower", extent=extent)
+    axes.figure.colorbar(image, ax=axes, label="Weight")
+    axes.set_xlabel("Time (s)" if timed else "Frame")
+    if worded:
+        shown = slice(None, None, math.ceil(len(weights) / MOST_TOKENS))
+        places = (np.arange(len(weights)) + 0.5) * steps / len(weights)
+        axes.set_yticks(places[shown], [x.strip() for x in weights.token.values[shown]], size=7)
+    else:
+        axes.set_ylabel("Time of the step (s)" if timed else "Step")
+
+
+@rc_context(STYLE)
 def plot_tree(result: AttentionResult, head: Head) -> Figure:
-    figure = new_figure(3.8)
+    figure = new_figure(4.4)
     axes = figure.subplots()
     axes.set(xlim=(0, 1), ylim=(-3.4, 0.4))
     axes.set_axis_off()
@@ -133,7 +183,7 @@ def plot_tree(result: AttentionResult, head: Head) -> Figure:
 
     for row in result.rows_of("tree", head).to_dict("records"):
         here = place(row["node"])
-        text, fill = row["question"].replace(", ", "\n", 1) + "?", "white"
+        text, fill = textwrap.fill(row["question"] + "?", 26), "white"
         if row["node"] > 1:
             line = np.transpose([place(row["node"] // 2), here])
             axes.plot(*line, color="0.6", lw=0.8)
@@ -144,7 +194,7 @@ def plot_tree(result: AttentionResult, head: Head) -> Figure:
             text = f"{row['predicts']}\n{row['support']:.0%} of cells\n{row['precision']:.0%} right"
             fill = "#f5d5b0" if row["predicts"] == "high" else "#c9e2f2"
         box = {"boxstyle": "round", "fc": fill, "ec": "0.4", "lw": 0.7}
-        axes.text(*here, text.replace(", ≥", " ≥"), size=7.5, ha="center", va="center", bbox=box)
+        axes.text(*here, text, size=7.5, ha="center", va="center", bbox=box)
     return figure
 
 
