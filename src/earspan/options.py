@@ -194,7 +194,10 @@ def sample_rate_option() -> Any:
 
 
 def layers_option(remark: str = "") -> Any:
-    help = f"Names or globs. By default the model's main layers, or what it returns. {remark}"
+    help = (
+        "Names or globs, with :input, [0:64] or :head0 after one for a part of it. By default the "
+        f"model's main layers, or what it returns. {remark}"
+    )
     return option(None, Names(), help.strip(), setting=False)
 
 

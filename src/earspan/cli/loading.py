@@ -1,5 +1,7 @@
 """The options with which a command loads its model."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +25,18 @@ class NamedValues(Names):
         return {name.strip(): _literal(value.strip()) for name, _, value in pairs}
 
 
+class Readouts(Values):
+    """NAME=LAYER@FILE, as often as it is given."""
+
+    command_type: Any = list[str]
+
+    def from_command(self, flag: str, typed: list[str]) -> Any:
+        matches = {each: re.fullmatch(r"(.+?)=(.+?)@(.+)", each) for each in typed}
+        if wrong := [each for each, match in matches.items() if not match]:
+            raise EarspanError(f"{flag} takes NAME=LAYER@FILE, not '{wrong[0]}'.")
+        return [match.groups() for match in matches.values() if match]
+
+
 @dataclass(frozen=True)
 class Loading(Options):
     _: KW_ONLY
@@ -33,6 +47,12 @@ class Loading(Options):
     inputs: dict[str, Any] | None = option(
         None, NamedValues(), "NAME=VALUE for each input that such a file takes beside the audio."
     )
+    readout: list[tuple[str, ...]] | None = option(
+        None,
+        Readouts(),
+        "NAME=LAYER@FILE adds the layer NAME: LAYER times the matrix [units, outputs] in a .npy or "
+        ".safetensors file.",
+    )
 
 
 def with_loading(command: Command) -> Command:
@@ -40,13 +60,16 @@ def with_loading(command: Command) -> Command:
 
 
 def taken_from(given: dict[str, Any]) -> dict[str, Any]:
-    """Takes these options out of those that were typed, as keywords of `load_model`."""
+    """Takes these options out of those that were typed, as keywords of `load`."""
     return {each.name: given.pop(each.name) for each in fields(Loading) if each.name in given}
 
 
-def load(source: str, **keywords: Any) -> "Model":
+def load(source: str, readout: Sequence[tuple[str, ...]] = (), **keywords: Any) -> "Model":
     with notes_printed():
-        return earspan.load_model(source, **keywords)
+        model = earspan.load_model(source, **keywords)
+    for name, layer, file in readout:
+        model = model.with_readout(name, layer, file)
+    return model
 
 
 def _literal(text: str) -> Any:

@@ -10,6 +10,10 @@ from earspan.cli.output import check_folder, print_table
 from earspan.cli.windows import windows
 
 DEMO_MODEL = "openai/whisper-tiny"
+HOW_TO_NAME = """In --layers, a name may also be followed by:
+  :input   for what goes into that module
+  [0:64]   for those units alone
+  :head0   for one of its heads, before they are mixed, or :head* for each"""
 
 
 @loading.with_loading
@@ -18,7 +22,9 @@ def layers(model: arguments.ModelSource, **how: Any) -> None:
     table = earspan.list_layers(loading.load(model, **how))
     table["frame_ms"] = table.frame_ms.map("{:.4g}".format)
     table["default"] = table.default.map({True: "yes", False: ""})
+    table["heads"] = table.heads.replace(0, "")
     print_table(table)
+    print(f"\n{HOW_TO_NAME}")
 
 
 def demo(out: arguments.Out = Path("earspan-demo"), overwrite: arguments.Overwrite = False) -> None:

@@ -19,8 +19,9 @@ from earspan.models.huggingface_features import Features
 from earspan.models.huggingface_files import ADAPTER, Files, explained, load_weights, only_part
 from earspan.models.huggingface_prompts import prompted_recogniser
 from earspan.models.huggingface_text import Parts, ctc_recogniser, decoding_recogniser
-from earspan.models.model import Model, Tap, submodule_taps
+from earspan.models.model import Model
 from earspan.models.recogniser import Recogniser
+from earspan.models.taps import Tap, submodule_taps
 
 # transformers' tables of classes by model type: those that write text, speak, or have no head.
 WRITERS = (

@@ -2,8 +2,8 @@
 
 import difflib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from fractions import Fraction
 
@@ -13,10 +13,13 @@ from torch import Tensor
 from earspan.errors import EarspanError, UnusableError
 from earspan.models.layouts import Layouts
 from earspan.models.model import Model
+from earspan.models.parts import outermost
+from earspan.models.readouts import Function
 from earspan.models.tokens import Fold
 
 FINEST_HOP = 0.005  # seconds; faster layers are read at every few frames
 SLOWEST_HOP, WIDEST = 0.5, 8192  # of an inner layer that is measured by default
+TRIAL_FRAMES = 101
 # Narrower integers are quantised amounts.
 CODE_TYPES = (torch.int16, torch.int32, torch.int64, torch.uint16, torch.uint32, torch.uint64)
 
@@ -33,6 +36,8 @@ class Layer:
     dtype: torch.dtype
     returned: bool
     """Whether the model returns it. Otherwise it is one of the model's taps."""
+    readout: Function | None = field(default=None, compare=False)
+    """From the frames of the layer that this one is a function of. The layout is that one's."""
 
     @property
     def codes(self) -> bool:
@@ -45,7 +50,8 @@ class Layer:
             frames = output.movedim(self.time_axis, 0).unflatten(0, (batch, -1))
         else:
             frames = output.movedim((self.batch_axis, self.time_axis), (0, 1))
-        return self.fold.unfolded(frames, 1)
+        frames = self.fold.unfolded(frames, 1)
+        return self.readout(frames.reshape(*frames.shape[:2], -1)) if self.readout else frames
 
 
 @dataclass(frozen=True)
@@ -63,10 +69,15 @@ class Survey:
 
     @property
     def defaults(self) -> list[str]:
-        """The model's main layers of a usual frame rate and size, or else all that it returns."""
-        main = self.model.default_layers
+        """The model's main layers of a usual frame rate and size, or else all that it returns.
+
+        Any readouts that it was given come after those.
+        """
+        main, readouts = self.model.default_layers, self.model.readouts
         usable = [name for name in main if name in self.layers]
-        return list(filter(self._is_usual, usable)) or usable or list(main or self.returned)
+        returned = [name for name in self.returned if name not in readouts]
+        own = list(filter(self._is_usual, usable)) or usable or list(main or returned)
+        return own + [name for name, each in readouts.items() if each.default]
 
     def _is_usual(self, name: str) -> bool:
         layer = self.layers[name]
@@ -95,14 +106,12 @@ class Survey:
             )
         found = [name for name in self.layers if fnmatchcase(name, pattern)]
         if not found:
-            close = difflib.get_close_matches(pattern, self.layers, n=1)
-            guess = f" Did you mean '{close[0]}'?" if close else ""
+            guess = _guess(pattern, self.layers)
             raise EarspanError(
                 f"No layer of {self.model.name} matches '{pattern}'.{guess} "
                 "`earspan layers MODEL` or earspan.list_layers(model) lists them."
             )
-        inner = tuple(f"{name}." for name in found)
-        return [name for name in found if not name.startswith(inner)]
+        return outermost(found)
 
 
 def survey(model: Model, device: torch.device, longest: float | None = None) -> Survey:
@@ -110,14 +119,33 @@ def survey(model: Model, device: torch.device, longest: float | None = None) -> 
     layouts = Layouts(model, device, longest)
     outputs = layouts.single.outputs
     layers, faults = {}, {}
-    for name in dict.fromkeys([*layouts.names(), *model.taps]):
+    for name in dict.fromkeys([*layouts.names(), *model.taps, *model.readouts]):
         try:
-            layers[name] = _layer(name, layouts)
+            if name in model.readouts:
+                layers[name] = _read_out(name, model, layouts, device)
+            else:
+                layers[name] = _layer(name, layouts)
         except UnusableError as error:
             faults[name] = str(error)
     most_values = max((output.numel() for output in outputs.values()), default=0)
     largest = math.ceil(most_values * model.sample_rate / layouts.short)
     return Survey(model, layers, faults, layouts.single.returned, largest)
+
+
+def _read_out(name: str, model: Model, layouts: Layouts, device: torch.device) -> Layer:
+    """A readout's units and their type show on a few frames of ones."""
+    source, function = model.readouts[name].source, model.readouts[name].function
+    if name not in model.taps and name not in layouts.single.outputs:
+        guess = _guess(source, [*model.taps, *layouts.single.returned])
+        raise EarspanError(f"{model.name} has no layer '{source}' to take '{name}' from.{guess}")
+    layer = _layer(name, layouts)
+    output = function(torch.ones(2, TRIAL_FRAMES, layer.units, dtype=layer.dtype, device=device))
+    return replace(layer, units=output.shape[-1], dtype=output.dtype, readout=function)
+
+
+def _guess(name: str, names: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(names), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""
 
 
 def _layer(name: str, layouts: Layouts) -> Layer:

@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,21 +18,16 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from earspan.errors import EarspanError, readable
+from earspan.models.parts import Places
+from earspan.models.readouts import Readout, as_function
 from earspan.models.recogniser import Recogniser
+from earspan.models.taps import Tap
 from earspan.results.checksums import checksum
 
 # From the processor's allocator, CUDA and MPS, cuBLAS and cuFFT, and cuDNN.
 OUT_OF_MEMORY = ("allocate memory", "out of memory", "alloc_failed", "allocation_failed")
 
 Sink = Callable[[str, Tensor], None]
-
-
-@dataclass(frozen=True)
-class Tap:
-    """A place to record: a module's output, or a function of it."""
-
-    module: nn.Module
-    after: Callable[[Tensor], Tensor] | None = None
 
 
 @dataclass
@@ -65,6 +60,8 @@ class Model:
     """The samples in each step of a model that takes its input a chunk at a time."""
     module: nn.Module | None = field(default=None, repr=False)
     taps: Mapping[str, Tap] = field(default_factory=dict, repr=False)
+    readouts: Mapping[str, Readout] = field(default_factory=dict, repr=False)
+    """For each, `run` gives the tensor of its source, and `Layer.arrange` applies it."""
     default_layers: tuple[str, ...] = ()
     """Those of them that can be recorded. When empty, whatever `forward` returns."""
     revision: str = ""
@@ -75,6 +72,27 @@ class Model:
     recogniser: Recogniser | None = field(default=None, repr=False)
     stopwatch: Stopwatch = field(default_factory=Stopwatch, repr=False)
     """Time spent in the forward pass so far, less that spent on recording."""
+
+    def with_readout(self, name: str, layer: str, readout: Any) -> "Model":
+        """A new model with the layer `name`, which is a function of `layer`.
+
+        `readout` is a matrix [units, outputs], a .npy or .safetensors file with one, or a callable
+        from a tensor [batch, frames, units] to [batch, frames, outputs].
+        """
+        if not isinstance(name, str) or not name or name in self.taps or name in self.readouts:
+            raise EarspanError(f"A readout needs a name that no layer has, not {name!r}.")
+        places = Places(self.taps, self.readouts)
+        sources = places.add_parts(str(layer))
+        if len(sources) != 1:
+            raise EarspanError(f"A readout takes one layer, and '{layer}' names {len(sources)}.")
+        places.add_readout(name, sources[0], as_function(readout, sources[0]), default=True)
+        return replace(self, taps=places.taps, readouts=places.readouts)
+
+    def with_parts(self, patterns: Sequence[str] | None) -> tuple["Model", list[str]]:
+        """A model that has any inputs, slices and heads among these names, and the names."""
+        places = Places(self.taps, self.readouts)
+        names = [name for pattern in patterns or () for name in places.add_parts(str(pattern))]
+        return replace(self, taps=places.taps, readouts=places.readouts), names
 
     def run(
         self, samples: Tensor, taps: Collection[str], sink: Sink, *, finish: bool = True
@@ -87,7 +105,7 @@ class Model:
         waiting = set(taps)
         by_chunk: dict[str, list[Tensor]] = defaultdict(list)
 
-        def record(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
+        def record(name: str, output: Any) -> None:
             tensor, after = first_tensor(output), self.taps[name].after
             if tensor is not None:
                 tensor = after(tensor) if after else tensor
@@ -105,8 +123,7 @@ class Model:
 
         with ExitStack() as hooks:
             for name in taps:
-                hook = self.taps[name].module.register_forward_hook(partial(record, name))
-                hooks.callback(hook.remove)
+                hooks.enter_context(self.taps[name].hook(partial(record, name)))
             try:
                 with self.stopwatch.running():
                     output = self.forward(samples.clone())
@@ -122,6 +139,11 @@ class Model:
         own_name = "model_output" if "output" in self.taps else "output"
         named = output if isinstance(output, Mapping) else {own_name: output}
         tensors = {str(name): first_tensor(value) for name, value in named.items()}
+        if clashing := tensors.keys() & self.readouts.keys():
+            raise EarspanError(
+                f"{self.name} returns '{min(clashing)}'. Name the readout otherwise."
+            )
+        tensors |= {name: tensors.get(each.source) for name, each in self.readouts.items()}
         return {name: tensor for name, tensor in tensors.items() if tensor is not None}
 
     def output_of(self, layer: str, samples: Tensor) -> Tensor:
@@ -207,14 +229,6 @@ def out_of_memory(error: Exception) -> bool:
     """Only torch's CUDA allocator has a type for it. All else has only a message to say so."""
     said = any(phrase in str(error).lower() for phrase in OUT_OF_MEMORY)
     return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
-
-
-def submodule_taps(module: nn.Module) -> dict[str, Tap]:
-    return {
-        name: Tap(part)
-        for name, part in module.named_modules()
-        if name and not isinstance(part, torch.jit.ScriptModule)  # these take no hooks
-    }
 
 
 @contextmanager

@@ -13,8 +13,9 @@ from earspan.errors import EarspanError, check_number
 from earspan.models.closures import modules_run_by
 from earspan.models.front_end import find_front_end
 from earspan.models.huggingface_encoders import find_encoder, from_transformers
-from earspan.models.model import Model, Tap, submodule_taps
+from earspan.models.model import Model
 from earspan.models.stepping import Stepper
+from earspan.models.taps import Tap, submodule_taps
 
 
 def wrap(

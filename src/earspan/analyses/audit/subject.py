@@ -12,7 +12,7 @@ from torch import Tensor
 from earspan.analyses.audit.sketches import Sketcher
 from earspan.inputs.audio.recordings import Samples
 from earspan.models.layers import Survey
-from earspan.models.model import Model, Tap, first_tensor
+from earspan.models.model import Model, first_tensor
 from earspan.runtime.probe import random_model_error
 
 LEVEL = 0.05
@@ -32,7 +32,7 @@ def with_real_outputs(model: Model) -> Model:
         tensor = first_tensor(output)
         return None if tensor is None else real(tensor)
 
-    taps = {name: Tap(tap.module, tap.after or real) for name, tap in model.taps.items()}
+    taps = {name: replace(tap, after=tap.after or real) for name, tap in model.taps.items()}
     return replace(model, taps=taps, forward=lambda samples: real_output(model.forward(samples)))
 
 
@@ -53,7 +53,8 @@ def outputs_of(found: Survey) -> list[str]:
 
     One sample may turn over no code, so the layer before any codes counts too.
     """
-    in_time = [name for name in found.defaults if name in found.layers]
+    own = [name for name in found.defaults if name not in found.model.readouts]
+    in_time = [name for name in own if name in found.layers]
     chosen = [layer.name for layer in found.select(in_time)]
     returned = [name for name in chosen if found.layers[name].returned]
     outputs, names = returned or chosen[-1:], list(found.layers)

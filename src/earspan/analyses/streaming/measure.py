@@ -69,6 +69,7 @@ class Decoding(NamedTuple):
 def measure_context(options: CuttingOptions) -> ContextResult:
     """Find the least look-ahead and history that keep a model's output. Times are in seconds."""
     model = model_of(options.model)
+    model, names = model.with_parts(as_tuple(options.layers))
     _check_suits(model, options)
     corpus = load_corpus(options.audio, sample_rate=options.sample_rate)
     device, rng = choose_device(model, options.device), np.random.default_rng(options.seed)
@@ -79,7 +80,7 @@ def measure_context(options: CuttingOptions) -> ContextResult:
         notes = corpus.left_out(pool.skipped)
         seconds = _excerpt_seconds(pool, model, options, notes)
         found = survey(model, device)
-        framing = Framing.of(model, found.select(as_tuple(options.layers)))
+        framing = Framing.of(model, found.select(names))
         profile = probe(
             Runner(model, device, framing),
             _probe_blocks(pool, model, framing.tick, rng),

@@ -11,8 +11,9 @@ from earspan.models.architectures.attending import EncoderDecoder
 from earspan.models.architectures.blueprint import SAMPLE_RATE, Blueprint
 from earspan.models.architectures.ctc import DeepSpeech2, QuartzNet, Recurrent
 from earspan.models.architectures.network import Network, collapse
-from earspan.models.model import Model, random_state_kept, submodule_taps
+from earspan.models.model import Model, random_state_kept
 from earspan.models.recogniser import Attention, Ctc, Recogniser
+from earspan.models.taps import submodule_taps
 
 FAMILIES: dict[str, type[Network]] = {
     "deepspeech2": DeepSpeech2,
