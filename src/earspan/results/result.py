@@ -116,6 +116,10 @@ class Result(ABC):
     def readable_tables(self) -> list[pd.DataFrame]:
         """The summary as text, for the terminal and the report."""
 
+    def other_files(self) -> dict[str, bytes | None]:
+        """What is saved beside the tables, by name. None removes one that an earlier run left."""
+        return {}
+
     def plot(self) -> "Figure":
         """The main figure, in matplotlib."""
         return load(ANALYSES[self.kind].figures).plot(self)
@@ -127,16 +131,23 @@ class Result(ABC):
             for name, array in self.dataset.items()
             if array.dtype.kind in "fiub" and array.size > COMPRESSED_FROM
         }
-        with (
-            locked(as_path(folder)),
-            atomic(*self.check_folder(folder, overwrite=overwrite)) as (data, *drafts),
-        ):
-            # In memory first, because HDF5 can take the process down when a disk fills under it.
-            encoded = self.dataset.to_netcdf(engine="h5netcdf", encoding=packing)
-            with data.open("wb") as file:
-                file.writelines([encoded, sealed(encoded)])
-            for method, draft in zip(["to_dataframe", *self.more_tables], drafts, strict=True):
-                write_table(getattr(self, method)(), draft)
+        with locked(as_path(folder)):
+            files = self.check_folder(folder, overwrite=overwrite)
+            others = {as_path(folder) / name: each for name, each in self.other_files().items()}
+            contents = {file: each for file, each in others.items() if each is not None}
+            check_writable(list(contents), overwrite=overwrite)
+            was_result = files[0].exists()
+            with atomic(*files, *contents) as (data, *drafts):
+                # In memory first, since HDF5 can take the process down when a disk fills under it.
+                encoded = self.dataset.to_netcdf(engine="h5netcdf", encoding=packing)
+                with data.open("wb") as file:
+                    file.writelines([encoded, sealed(encoded)])
+                for method in ["to_dataframe", *self.more_tables]:
+                    write_table(getattr(self, method)(), drafts.pop(0))
+                for draft, content in zip(drafts, contents.values(), strict=True):
+                    draft.write_bytes(content)
+            for left in others.keys() - contents.keys() if was_result else []:
+                left.unlink(missing_ok=True)
 
     def announced(self) -> Self:
         """Warn the caller of the public function with each note."""

@@ -12,6 +12,8 @@ from earspan.stats.reach import reach
 from earspan.stats.windows import Peaks, Windows, estimate_windows
 
 TRIMMED = "trimmed_"  # begins the names of what was measured without outlying frames
+WHOLE = "whole_"  # and of what was measured on each layer's units together
+DIRECTIONS = ":directions"  # ends the name of a layer of another's directions
 CARRYING = 0.5  # the share of a layer's variance from which its outlying frames are reported
 FEW = 0.05  # of the frames. In a layer of one dimension, more than this are outlying by nature
 PEAK_DIMENSIONS = {

@@ -2,10 +2,11 @@
 
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from earspan.analyses.windows.design import Design, lag_frames, round_durations
 from earspan.analyses.windows.footprint import check_probe_fits, check_run_fits
@@ -58,6 +59,8 @@ class Experiment:
     trimmed_layers: list[str]
     """Those that are also measured without their outlying frames."""
     notes: list[str]
+    directions: dict[str, Tensor] = field(default_factory=dict)
+    """[unit, direction] for each layer that has a layer of them."""
 
     @property
     def runner(self) -> Runner:

@@ -4,9 +4,11 @@ import math
 import time
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from functools import partial
 
+from earspan.analyses.windows.directions import Directions, directions_for, with_directions
 from earspan.analyses.windows.engine import Engine
-from earspan.analyses.windows.experiment import framing_of, prepare
+from earspan.analyses.windows.experiment import Experiment, framing_of, prepare
 from earspan.analyses.windows.options import WindowsOptions
 from earspan.analyses.windows.record import build_result
 from earspan.analyses.windows.result import WindowsResult
@@ -14,9 +16,9 @@ from earspan.analyses.windows.sources import Source
 from earspan.analyses.windows.unfinished import UnfinishedRun, decided_in
 from earspan.errors import Interrupted, as_tuple
 from earspan.inputs.corpus.corpus import load_corpus
-from earspan.models.layers import survey
+from earspan.models.layers import Layer, survey
 from earspan.models.loading import model_of
-from earspan.models.model import Stopwatch
+from earspan.models.model import Model, Stopwatch
 from earspan.options import function_of
 from earspan.progress import progress_bar
 from earspan.results.storage import as_path, locked
@@ -34,7 +36,8 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
     """
     began = time.monotonic()
     deadline = math.inf if options.max_seconds is None else began + options.max_seconds
-    model = replace(model_of(options.model), stopwatch=Stopwatch())
+    model, names = model_of(options.model).with_parts(as_tuple(options.layers))
+    model = replace(model, stopwatch=Stopwatch())
     corpus = load_corpus(
         options.audio, alignments=options.alignments, sample_rate=options.sample_rate
     )
@@ -46,14 +49,22 @@ def measure_windows(options: WindowsOptions) -> WindowsResult:
     with locked(folder) if folder else nullcontext(), running(model, device):
         decided = processes.first(decided_in(folder) if folder else None)
         found = survey(model, device, options.block)
-        layers = found.select(as_tuple(options.layers))
-        runner = Runner(model, device, framing_of(model, layers, decided))
+        layers = found.select(names)
         source = Source(corpus, model.sample_rate, options)
+
+        def prepared(model: Model, layers: list[Layer]) -> Experiment:
+            runner = Runner(model, device, framing_of(model, layers, decided))
+            return prepare(runner, found.largest, source, options, decided)
+
         shown = options.progress and first
         with closing(source.pool), progress_bar("Measuring", show=shown) as report:
-            experiment = prepare(runner, found.largest, source, options, decided)
+            learned: Directions = {}
+            if options.directions and first:
+                learned = directions_for(folder, partial(prepared, model, layers))
+            learned = processes.first(learned)
+            experiment = prepared(*with_directions(model, layers, learned))
             trimmed = processes.first(experiment.trimmed_layers)
-            experiment = replace(experiment, trimmed_layers=trimmed)
+            experiment = replace(experiment, trimmed_layers=trimmed, directions=learned)
             unfinished = UnfinishedRun(folder, experiment) if folder else None
             engine = Engine(experiment, processes, unfinished, report)
             try:

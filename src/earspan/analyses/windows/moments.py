@@ -80,6 +80,20 @@ class Moments:
         for mine, theirs in zip(self, other, strict=True):
             mine += theirs
 
+    def summed(self, groups: list[slice]) -> "Moments":
+        """With each of these groups of units as one vector, whose sums no rotation changes."""
+
+        def total(sums: Tensor) -> Tensor:
+            return torch.stack([sums[..., each].nan_to_num(0, 0, 0).sum(-1) for each in groups], -1)
+
+        # Its count of events is its units' mean, by their variance.
+        own, powers = Powers(*self.powers), Powers(*total(self.powers))
+        events = total(own.events * own.squares) / powers.squares
+        powers.segments.fill_(own.segments[0])
+        powers.frames.fill_(own.frames[0])
+        powers.fourth_powers.copy_(powers.segments * powers.squares**2 / powers.frames / events)
+        return Moments(total(self.by_lag), total(self.by_group), torch.stack(powers))
+
     def curves(self, lags: Lags) -> Tensor:
         """The correlation in the box around each lag, [lag, unit]."""
         return pearson(boxed(self.by_lag, lags.box))

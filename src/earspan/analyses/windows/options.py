@@ -53,6 +53,13 @@ class WindowsOptions(Options):
     _: KW_ONLY
     sample_rate: int | None = options.sample_rate_option()
     layers: str | Sequence[str] | None = options.layers_option()
+    directions: bool = option(
+        False,
+        Flag(),
+        "Add the layer NAME:directions after each: up to 64 mixtures of its units, from the "
+        "fastest to the slowest.",
+        setting=False,  # the layers say so
+    )
     durations: Sequence[float] | None = option(
         None,
         Numbers(Number(0.001, 30, "seconds")),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from earspan.analyses.windows.dataset import DIRECTIONS
 from earspan.stats.crossings import Array
 from earspan.stats.medians import adaptation_median, window_median
 from earspan.stats.ranks import median
@@ -24,6 +25,7 @@ UNITS_GAP, MEDIAN_GAP = 4.1, 2.0
 NEARLY = 0.04  # in log duration: about the half-width of a median's interval
 WIDEST_MEDIAN_GAP = 0.42  # at any precision: a wider one can hide a whole lobe of the window
 USUAL_LIMIT, OUTLYING_LIMIT, COSTLY_OUTLYING_LIMIT = 5_000, 40_000, 2_500  # see `patience`
+COSTLY_DIRECTIONS_LIMIT = 200
 
 # The half-widths that a precision asks for, as multiples of it. With the layer's, two independent
 # runs that differ by the precision are told apart nine times in ten.
@@ -106,6 +108,10 @@ def needs(
                 median(np.hypot(windows.method_error, windows.top_error)[units])
             )
             wanted = _from_segments(UNIT * precision, fixed)
+            if name.endswith(DIRECTIONS):  # each one matters, and their median does not
+                widest = float(np.quantile(widths, 0.9, method="nearest"))
+                yield Need(name, _from_segments(widest, fixed) / wanted, demand)
+                continue
             yield Need(name, _from_segments(float(np.median(widths)), fixed) / wanted, demand)
 
             middle = window_median(windows, units)
@@ -136,12 +142,15 @@ def _from_segments(half_width: float, fixed: float) -> float:
     return max(half_width**2 - fixed**2, (half_width / 2) ** 2) ** 0.5
 
 
-def patience(precision: float, *, outlying: bool, costly: bool) -> float:
+def patience(precision: float, layer: str, *, outlying: bool, costly: bool) -> float:
     """The segments, at the durations that decide a layer, after which no run waits for it.
 
     Past the usual limit, what keeps an interval wide is a flat curve. A layer with `outlying`
     frames does go on gaining, but so slowly that it would be nearly all of a `costly` model's run.
+    So would the slowest of its directions, which need the longest segments.
     """
+    if costly and layer.endswith(DIRECTIONS):
+        return COSTLY_DIRECTIONS_LIMIT * (0.1 / precision) ** 2
     outlying_limit = COSTLY_OUTLYING_LIMIT if costly else OUTLYING_LIMIT
     return (outlying_limit if outlying else USUAL_LIMIT) * max(0.1 / precision, 1) ** 2
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from earspan.analyses.windows import plan
 from earspan.analyses.windows.dataset import (
     TRIMMED,
+    WHOLE,
     carried_by_few,
     peak_variables,
     with_reach,
@@ -48,6 +49,10 @@ def build_result(engine: Engine, peaks: list[Peaks], audio: str, began: float) -
     steps = np.repeat(np.array(hops, np.float32), list(sizes.values()))
     dataset["lag_step"] = ("stretch", "channel"), np.tile(steps, (len(peaks), 1))
     _add_outliers(dataset, engine, sizes)
+    dataset.update(peak_variables([each.read_whole_peaks() for each in engine.totals], WHOLE))
+    for index, name in enumerate(layers):
+        if (matrix := experiment.directions.get(name)) is not None:
+            dataset[f"directions_{index}"] = (f"unit_{index}", f"direction_{index}"), matrix.numpy()
     _add_curves(dataset, engine, longest=max(segments))
 
     notes = [*experiment.notes, *_run_notes(engine, peaks, max(reuse))]

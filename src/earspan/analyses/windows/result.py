@@ -6,12 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import safetensors.numpy
 import xarray as xr
+from numpy.typing import NDArray
 
 from earspan.analyses.windows import wording
 from earspan.analyses.windows.dataset import (
     ADAPTATION_COLUMNS,
+    DIRECTIONS,
     REACH_COLUMNS,
+    WHOLE,
+    estimates,
     with_reach,
     with_windows,
 )
@@ -75,10 +80,12 @@ class WindowsResult(Result):
         """A row for each layer and stretch factor: medians over units, and counts by status.
 
         Units out of range count as such, since dropping them would bias a median. Each median has
-        a 95% interval that allows for the noise that the units share.
+        a 95% interval that allows for the noise that the units share. `whole_ms` is the window
+        of all the layer's units as one vector, which no rotation of them changes.
         """
         groups = self.ranked().groupby(["layer", "stretch"], sort=False)
-        return _with_yoking(pd.DataFrame(self._summary_row(units) for _, units in groups))
+        table = _with_yoking(pd.DataFrame(self._summary_row(units) for _, units in groups))
+        return table.assign(**self._whole_windows())
 
     def stretch_tests(self, *, as_published: bool = False) -> pd.DataFrame:
         """Each layer's median adaptation to stretched speech, tested against that to compressed.
@@ -114,6 +121,21 @@ class WindowsResult(Result):
         names = {f"lag_{index}": "lag", f"unit_{index}": "unit"}
         return self.dataset[f"correlation_{index}"].rename(names).rename("correlation")
 
+    def directions(self, layer: str) -> NDArray[np.float32]:
+        """A layer's directions [unit, direction], from a run with `directions`, fastest first.
+
+        They are what `with_readout` takes. Each has a length of 1, and its sign means nothing.
+        """
+        layer = layer.removesuffix(DIRECTIONS)
+        if layer + DIRECTIONS not in self.layers:
+            raise EarspanError(f"This run has no directions of '{layer}'. Give directions=True.")
+        return self.dataset[f"directions_{self.layers.index(layer)}"].values
+
+    def other_files(self) -> dict[str, bytes | None]:
+        variables = {x: self.dataset.get(f"directions_{i}") for i, x in enumerate(self.layers)}
+        found = {name: each.values.copy() for name, each in variables.items() if each is not None}
+        return {"directions.safetensors": safetensors.numpy.save(found) if found else None}
+
     def at_threshold(self, threshold: float) -> Self:
         """The windows at another correlation, from the same run."""
         return type(self)(with_windows(self.dataset, THRESHOLD.checked("threshold", threshold)))
@@ -125,7 +147,23 @@ class WindowsResult(Result):
         return wording.describe(self.dataset)
 
     def readable_tables(self) -> list[pd.DataFrame]:
-        return wording.tables(self.summary(), self.stretch_tests(), self.bounds)
+        tables = wording.tables(self.summary(), self.stretch_tests(), self.bounds)
+        return [
+            *tables[:1],
+            *wording.spectra(self.summary(), self.ranked(), self.bounds),
+            *tables[1:],
+        ]
+
+    def _whole_windows(self) -> dict[str, Any]:
+        """Columns in the summary's order. A file from before they were measured has NaN."""
+        columns = {"whole_ms": "ranked", "whole_low_ms": "low", "whole_high_ms": "high"}
+        if f"{WHOLE}peak" not in self.dataset:
+            return dict.fromkeys(columns, np.nan)
+        by_stretch = estimates(self.dataset, float(self.dataset.threshold), WHOLE)
+        return {
+            name: 1000 * np.concatenate([getattr(each, field) for each in by_stretch])
+            for name, field in columns.items()
+        }
 
     def _summary_row(self, units: pd.DataFrame) -> dict[str, Any]:
         layer, stretch = units.layer.iloc[0], units.stretch.iloc[0]

@@ -105,7 +105,9 @@ def _limits(experiment: Experiment, precision: float) -> dict[str, float]:
     units = sum(each.units for each in layers.values())
     costly = units >= MANY_UNITS or is_large(experiment.runner.model)
     return {
-        name: plan.patience(precision, outlying=name in experiment.trimmed_layers, costly=costly)
+        name: plan.patience(
+            precision, name, outlying=name in experiment.trimmed_layers, costly=costly
+        )
         for name in layers
     }
 

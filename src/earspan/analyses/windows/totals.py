@@ -17,7 +17,13 @@ from earspan.analyses.windows.stimuli import Layout
 from earspan.runtime.bands import Band
 from earspan.runtime.baseline import ROUNDING_STEPS
 from earspan.runtime.scratch import MOST_HELD, Scratch
-from earspan.stats.peaks import correlation_at, jackknife_deviations, layer_shortfall, read_peak
+from earspan.stats.peaks import (
+    correlation_at,
+    find_top,
+    jackknife_deviations,
+    layer_shortfall,
+    read_peak,
+)
 from earspan.stats.windows import Peaks
 
 GAIN_STEPS = 2048  # to which gains are rounded, so that they take next to no room in a file
@@ -153,18 +159,46 @@ class Totals:
         chosen = [i for i, track in enumerate(self.tracks) if bool(track.trimmed_layer) == trimmed]
         columns = np.concatenate([self.tracks[index].columns for index in chosen])
         order, columns = columns.argsort(), np.sort(columns)
-        readings = [self._read(*each) for each in segments.items()]
+        by_track = [self._read(*each) for each in segments.items()]
+        readings = [[tracks[index] for index in chosen] for tracks in by_track]
+        profile, locality = self.experiment.profile, self.experiment.locality
+        return self._peaks(readings, order, profile.resolution[columns], locality.delayed[columns])
+
+    def read_whole_peaks(self) -> Peaks:
+        """Those of each layer as a whole, which stands where a unit would."""
+        segments, layers = self.segments(), list(self.framing.layers)
+        tracks = {i: track for i, track in enumerate(self.tracks) if not track.trimmed_layer}
+        order = np.argsort([layers.index(name) for x in tracks.values() for name in x.band.layers])
+        readings = []
+        for duration in segments:
+            row = []
+            for index, track in tracks.items():
+                moments = self.moments[duration][index].summed(track.layers)
+                row.append(_read_whole(moments, self._lags(duration, track)))
+            readings.append(row)
+            self.scratch.put_away()
+        resolution = self.experiment.profile.resolution
+        finest = np.array([resolution[units].min() for units in self.framing.columns.values()])
+        return self._peaks(readings, order, finest, np.zeros(len(layers), bool))
+
+    def _peaks(
+        self,
+        readings: list[list[Reading]],
+        order: NDArray[np.intp],
+        resolution: NDArray[np.float64],
+        delayed: NDArray[np.bool_],
+    ) -> Peaks:
+        """From readings by duration and track, whose units `order` puts in the layers' order."""
 
         def joined(field: str) -> NDArray[np.float64]:
-            rows = ([getattr(tracks[index], field) for index in chosen] for tracks in readings)
+            rows = ([getattr(each, field) for each in tracks] for tracks in readings)
             return torch.stack([torch.cat(row, -1) for row in rows]).numpy()[..., order]
 
         _, frames, squared_means, squares, _ = joined("powers").sum(0)
-        resolution = self.experiment.profile.resolution[columns]
         rounding = np.maximum((ROUNDING_STEPS * resolution) ** 2 * squared_means, 1e-30 * frames)
         return Peaks(
-            durations=np.array(list(segments)) / self.experiment.design.sample_rate,
-            segments=np.array(list(segments.values())),
+            durations=np.array(list(self.segments())) / self.experiment.design.sample_rate,
+            segments=np.array(list(self.segments().values())),
             peak=joined("peak"),
             gain=(joined("gain") * GAIN_STEPS).round() / GAIN_STEPS,
             deviation=joined("deviation").swapaxes(0, 1),
@@ -172,7 +206,7 @@ class Totals:
             at_edge=joined("at_edge").astype(bool),
             constant=(squares <= rounding) | (resolution == 1),
             not_finite=(joined("finite") == 0).sum(0) > 0,
-            delayed=self.experiment.locality.delayed[columns],
+            delayed=delayed,
         )
 
     def empty_into(self, curves: dict[str, NDArray[np.float32]]) -> None:
@@ -218,12 +252,28 @@ class Totals:
         for units in [] if published else track.layers:
             own = (each[..., units] for each in (curves, peak, deviation, segments))
             gain[units] = layer_shortfall(*own, box=lags.box, duration=lags.duration)
-        return Reading(
-            peak=highest if published else peak + gain,
-            gain=gain,
-            deviation=deviation,
-            events=Powers(*moments.powers).events.float(),
-            at_edge=torch.maximum(curves[lags.phases - 1], curves[-1]) > 0.9 * highest,
-            finite=moments.by_lag.sum((0, 1)).isfinite(),
-            powers=moments.powers.clone(),
+        return _reading(
+            moments, lags, curves, highest if published else peak + gain, gain, deviation
         )
+
+
+def _read_whole(moments: Moments, lags: Lags) -> Reading:
+    """Many units together have less noise than their segments would say, so it is measured."""
+    curves, deviation = moments.curves(lags), jackknife_deviations(moments.by_group)
+    top = find_top(curves, 1 / deviation.square().sum(0).clamp(1e-9, 1), lags.box, lags.duration)
+    peak = read_peak(curves, top, lags.box)
+    return _reading(moments, lags, curves, peak, torch.zeros_like(peak), deviation)
+
+
+def _reading(
+    moments: Moments, lags: Lags, curves: Tensor, peak: Tensor, gain: Tensor, deviation: Tensor
+) -> Reading:
+    return Reading(
+        peak=peak,
+        gain=gain,
+        deviation=deviation,
+        events=Powers(*moments.powers).events.float(),
+        at_edge=torch.maximum(curves[lags.phases - 1], curves[-1]) > 0.9 * curves.amax(0),
+        finite=moments.by_lag.sum((0, 1)).isfinite(),
+        powers=moments.powers.clone(),
+    )

@@ -104,17 +104,17 @@ class UnfinishedRun:
             if redecoded:
                 header["identity"]["audio"][0] = self.identity["audio"][0]
             if changed := differences(header["identity"], self.identity):
-                raise _stale(self.path, f"belongs to another measurement. These differ: {changed}")
+                raise stale(self.path, f"belongs to another measurement. These differ: {changed}")
             if header["format"] == 1 and any(
                 band.codes for band in self.experiment.runner.framing.bands
             ):
-                raise _stale(self.path, "took integer codes as amounts, so its sums are wrong")
+                raise stale(self.path, "took integer codes as amounts, so its sums are wrong")
             # A function has no weights to compare, but its responses to the probe show a change.
             ours, theirs = self.experiment.profile.signature, file.get_tensor("signature").numpy()
             changed_units = (np.abs(theirs - ours) > (0.1 if redecoded else 0.01) * ours[0]).any(0)
             # Units that hold little but rounding differ from one processor to the next.
             if changed_units.mean() > 0.01:
-                raise _stale(self.path, "belongs to another model: its responses have changed")
+                raise stale(self.path, "belongs to another model: its responses have changed")
             stored = header["schedule"]
             return Schedule(**stored | {"rounds": [Round(*each) for each in stored["rounds"]]})
 
@@ -137,13 +137,13 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
         with utf8_path(path) as readable_path, safe_open(readable_path, "pt") as file:
             header = json.loads(file.metadata()["earspan"])
             if header["format"] > FORMAT_VERSION:
-                raise _stale(path, "was written by a later earspan")
+                raise stale(path, "was written by a later earspan")
             yield format1.migrated(header) if header["format"] == 1 else header, file
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise _stale(path, f"is damaged ({error})") from error
+        raise stale(path, f"is damaged ({error})") from error
 
 
-def _stale(path: Path, reason: str) -> StaleRunError:
+def stale(path: Path, reason: str) -> StaleRunError:
     return StaleRunError(
         f"The unfinished run in {path} {reason}. Use another folder, or delete it to start anew."
     )

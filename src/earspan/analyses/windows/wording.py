@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from earspan.analyses.windows.dataset import carried_by_few
+from earspan.analyses.windows.dataset import DIRECTIONS, carried_by_few
 from earspan.results.result import SIGNIFICANT, milliseconds, number, p_value, with_interval
 from earspan.stats.windows import STATUSES
 
@@ -27,7 +27,7 @@ def describe(data: xr.Dataset) -> str:
 
 
 def finding(summary: pd.DataFrame, stretch_tests: pd.DataFrame, bounds: Bounds) -> str:
-    summary = summary.dropna(subset="median_ms")
+    summary = summary[~summary.layer.str.endswith(DIRECTIONS)].dropna(subset="median_ms")
     natural = summary[summary.stretch == 1].to_dict("records")
     if not natural:
         return "No unit has a window: the table gives their statuses."
@@ -60,6 +60,21 @@ def tables(
         pd.DataFrame(_reach_row(row, bounds) for row in natural),
     ]
     return [table for table in found if len(table)]
+
+
+def spectra(summary: pd.DataFrame, units: pd.DataFrame, bounds: Bounds) -> list[pd.DataFrame]:
+    """A table of the layers that have directions, if any do."""
+    natural, rows = units[units.stretch == 1], []
+    for layer in summary[summary.stretch == 1].to_dict("records"):
+        directions = natural[natural.layer == layer["layer"] + DIRECTIONS]
+        if len(directions):
+            row = {"layer": layer["layer"], "as a whole (ms)": _window(layer, bounds, name="whole")}
+            for name, place in {"fastest": 0, "slowest": -1}.items():
+                ends = directions[["window_ms", "low_ms", "high_ms"]].to_numpy()[place]
+                shown = with_interval(*ends, form=lambda ms: milliseconds(ms, bounds))
+                row[f"{name} direction (ms)"] = shown
+            rows.append(row)
+    return [pd.DataFrame(rows)] if rows else []
 
 
 def _window(row: Row, bounds: Bounds, unit: str = "", name: str = "median") -> str:
