@@ -135,7 +135,7 @@ def main():
     parts = {x.__name__: x for x in (accuracy, random_contexts_alone, faults, yoking)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("audio", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="*", default=[11, 12, 13, 14])
+    parser.add_argument("--seeds", type=int, nargs="*", default=[21, 22, 23, 24])
     parser.add_argument("--stimuli", type=Path, nargs="*", default=[])
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--out", type=Path, help="a folder for each part's table")

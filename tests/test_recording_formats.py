@@ -37,7 +37,7 @@ def read(*given, **options):
 
 def assert_holds(experiment, arrays):
     """Each repetition's mean is of no account."""
-    for found, expected in zip(experiment.responses.values(), arrays.values(), strict=True):
+    for found, expected in zip(experiment.recordings[0].values(), arrays.values(), strict=True):
         assert (found.sample_rate, found.start) == pytest.approx((100, 0), abs=1e-6)
         own = found.values[:, :1000, : expected.shape[2]]
         centred = [x - np.nanmean(x, 1, keepdims=True) for x in (own, expected)]
@@ -134,7 +134,7 @@ def raw(arrays):
 def test_a_continuous_recording_by_triggers_annotations_or_epochs(events, arrays, raw, tmp_path):
     by_trigger = read(events, raw)
     assert_holds(by_trigger, arrays)
-    assert all(np.isnan(each.values[..., 3:]).all() for each in by_trigger.responses.values())
+    assert all(np.isnan(each.values[..., 3:]).all() for each in by_trigger.recordings[0].values())
     raw.save(tmp_path / "session_raw.fif")
     assert_holds(read(events, tmp_path / "session_raw.fif"), arrays)
     assert_holds(read(events, [raw.copy().crop(0, 43.99), raw.copy().crop(44)]), arrays)
@@ -160,6 +160,27 @@ def test_a_continuous_recording_by_triggers_annotations_or_epochs(events, arrays
         read(events, epochs, rate=200)
 
 
+def test_a_take_that_was_stopped_is_named_and_so_is_no_trigger_an_electrode(events, raw):
+    stopped = raw.copy().set_annotations(mne.Annotations(5, 1, "segments_0100ms_order1"))
+    with pytest.raises(EarspanError, match=r"only 4\.5 s into segments_0100ms_order1"):
+        read(events, stopped)
+    raw.rename_channels({"A2": "EKG1", "A3": "Michael3"})
+    (response, *_) = read(events, raw, start=-0.03).recordings[0].values()
+    assert np.isnan(response.values[0, 0]).tolist() == [False, True, False, True, True]
+
+
+def test_each_subject_may_come_as_a_recording_of_their_own(events, arrays, raw):
+    other = {stem: each[..., :2].repeat(2, axis=1) for stem, each in arrays.items()}
+    info = mne.create_info(["B1", "B2"], 200, "seeg")
+    epochs = {stem: mne.EpochsArray(each.mT, info) for stem, each in other.items()}
+    job = {"subjects": ["x", "y"], "resamples": 0, "progress": False}
+    table = earspan.fit_recordings(events, [raw, epochs], **job).to_dataframe()
+    assert table.subject.tolist() == [*"xxxxxyy"]
+    np.testing.assert_allclose(table.width_ms[5:], table.width_ms[:2], rtol=0.1)
+    both = read([toolbox(events, arrays, [0]), toolbox(events, arrays, [1, 2])])
+    assert both.subjects == ["1", "2", "2"]
+
+
 def test_spike_times_from_lists_or_a_table(events, arrays, tmp_path):
     spikes = {
         stem: [[np.array([0.001, 0.003, 9.0]), np.array([])], [[0.012], [5]]] for stem in arrays
@@ -174,7 +195,7 @@ def test_spike_times_from_lists_or_a_table(events, arrays, tmp_path):
     table = pd.DataFrame(rows, columns=["stim_file", "repetition", "unit", "time"])
     table.to_csv(tmp_path / "spikes.csv", sep=";", decimal=",", index=False)
     for given in (spikes, table, tmp_path / "spikes.csv"):
-        response = next(iter(read(events, given).responses.values()))
+        response = next(iter(read(events, given).recordings[0].values()))
         counts = response.values - np.median(response.values, axis=1, keepdims=True)
         assert (response.sample_rate, response.start) == (200, 0.0025)
         assert np.argwhere(counts > 0.5).tolist() == [
@@ -192,7 +213,7 @@ def test_high_gamma_is_the_envelope_of_its_band_alone(events, arrays):
     level = 2 + np.sin(2 * np.pi * 3 * time)
     hum = 50 * np.sin(2 * np.pi * 8 * time) + 5 * np.sin(2 * np.pi * 120 * time)
     voltage = {stem: (level * np.sin(2 * np.pi * 90 * time) + hum)[:, None] for stem in arrays}
-    response = next(iter(read(events, voltage, rate=1000, high_gamma=True).responses.values()))
+    response = next(iter(read(events, voltage, rate=1000, high_gamma=True).recordings[0].values()))
     found, expected = (
         response.values[0, 400:-400, 0],
         np.sin(2 * np.pi * 3 * response.times[400:-400]),
@@ -211,6 +232,16 @@ def test_axes_in_another_order_are_refused_or_named(events):
             read(events, turned, rate=100)
         axes = np.array(["repetition", "time", "channel"])[list(order)]
         assert_holds(read(events, turned, rate=100, axes=axes), right)
+    stored = toolbox(events, right, list(range(8)))
+    with pytest.raises(EarspanError, match="differ as channels do"):
+        read(stored | {"D": stored["D"].swapaxes(2, 3)})
+    assert_holds(
+        read(stored | {"D": stored["D"].swapaxes(2, 3)}, axes=["time", "repetition", "channel"]),
+        right,
+    )
+    square = noisy({s: x[:1000, ::2] for s, x in clean.items()}, 0.3, np.random.default_rng(0), 6)
+    with pytest.raises(EarspanError, match="differ as channels do"):
+        read(events, {stem: each.T for stem, each in square.items()}, rate=100)
     many = noisy({s: x[:1000, :2] for s, x in clean.items()}, 0.3, np.random.default_rng(0), 20)
     assert_holds(read(events, many, rate=100), many)
 

@@ -152,7 +152,12 @@ def test_trends_and_a_clock_that_is_off_leave_the_widths(events, clean):
     parts = {"plain": plain} | {
         x.__name__: with_trend(plain, x, rng) for x in (decaying, drifting, fading)
     }
-    parts |= {"fast": recorded(1.002), "slow": recorded(0.99)}
+    parts |= {"fast": recorded(1.002), "slow": recorded(0.976)}
+    gains, deaf_run = np.array([1, 1, 30, 30])[:, None, None], np.arange(4)[:, None, None] == 0
+    parts["two sessions"] = {stem: gains * each for stem, each in plain.items()}
+    parts["a poor run"] = {
+        s: np.where(deaf_run, rng.standard_normal(x.shape), x) for s, x in plain.items()
+    }
     names = np.repeat(list(parts), 8)
     result = earspan.fit_recordings(events, side_by_side(*parts.values()), subjects=names, **QUICK)
     table = result.to_dataframe()
@@ -160,9 +165,21 @@ def test_trends_and_a_clock_that_is_off_leave_the_widths(events, clean):
     assert np.abs(np.median(hearing / hearing[0], axis=1) - 1).max() < 0.05
     assert (table.status[table.channel % 8 >= 4] == "not_significant").sum() >= deaf.size - 2
     np.testing.assert_allclose(
-        table.clock[::8], [1, 1, 1, 1, 1.002, 0.99], atol=2.5e-4
+        table.clock[::8], [1, 1, 1, 1, 1.002, 0.976, 1, 1], atol=2.5e-4
     )  # 10 ms at the end
-    assert "of slow line up with the sound at 99" in result.notes[-1]
+    assert "of slow line up with the sound at a rate that is -2." in result.notes[-1]
+
+
+def test_a_channel_from_another_amplifier_gets_its_own_clock(events):
+    def recorded(clock, count):
+        clean = heard(events, [0.05] * count, [3] * count, [0.02] * count, clock=clock)
+        return noisy(clean, 0.4, np.random.default_rng(count))
+
+    result = earspan.fit_recordings(
+        events, side_by_side(recorded(1, 3), recorded(1.005, 1)), **QUICK
+    )
+    np.testing.assert_allclose(result.to_dataframe().clock, [1, 1, 1, 1.005], atol=2.5e-4)
+    np.testing.assert_allclose(result.to_dataframe().width_ms, 50, rtol=0.2)
 
 
 def test_channels_that_follow_the_clock_or_the_speech_have_a_yoking_of_0_or_1(tmp_path):
@@ -338,7 +355,7 @@ def test_a_natural_prediction_is_that_of_the_covariance_matrix_written_out(memor
     np.testing.assert_allclose(values[nearest, 0, 0], expected, rtol=0.02)
 
 
-def test_the_correlation_pairs_every_repetition_of_one_order_with_each_of_another():
+def test_the_correlation_pairs_each_repetition_of_one_order_with_the_others_of_another():
     rng = np.random.default_rng(0)
     orders, own = [rng.permutation(60) for _ in range(3)], rng.standard_normal(60)
     values = np.array([rng.standard_normal((3, 60)) + own[order] for order in orders], "f4")
@@ -352,7 +369,9 @@ def test_the_correlation_pairs_every_repetition_of_one_order_with_each_of_anothe
     aligned = np.array([x[:, order.argsort()] for x, order in zip(values, orders, strict=True)])
     aligned -= aligned.mean(2, keepdims=True)
     a, b = aligned[[0, 0, 1]], aligned[[1, 2, 2]]
-    expected = (a[:, :, None] * b[:, None]).mean() / np.sqrt((a**2).mean() * (b**2).mean())
+    expected = (
+        (a @ b.mT)[:, ~np.eye(3, dtype=bool)].mean() / 60 / np.sqrt((a**2).mean() * (b**2).mean())
+    )
     assert found.observed[0, 0] == pytest.approx(expected, abs=1e-5)
     retests = [np.triu(x @ x.mT, 1).mean() * 3 / (x**2).sum(2).mean() for x in (a, b)]
     assert found.ceilings[0].item() == pytest.approx(np.sqrt(np.prod(retests)), abs=1e-5)

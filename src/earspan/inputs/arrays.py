@@ -28,17 +28,17 @@ def _matlab_variables(path: Path) -> dict[str, Any]:
     import hdf5storage
 
     variables = hdf5storage.loadmat(str(path), appendmat=False)
-    return {name: _plain(value) for name, value in variables.items() if name[:2] != "__"}
+    return {name: plain_matlab(value) for name, value in variables.items() if name[:2] != "__"}
 
 
-def _plain(value: Any) -> Any:
+def plain_matlab(value: Any) -> Any:
     """A struct as a dict, an array of structs or cells as a list, and text as strings."""
     array = np.asarray(value)
     if fields := array.dtype.names:
-        structs = [{name: _plain(each[name]) for name in fields} for each in array.ravel("F")]
+        structs = [{name: plain_matlab(each[name]) for name in fields} for each in array.ravel("F")]
         return structs[0] if len(structs) == 1 else structs
     if array.dtype == object:
-        return [_plain(each) for each in array.ravel("F")]
+        return [plain_matlab(each) for each in array.ravel("F")]
     if array.dtype.kind == "U":
         lines = [line.strip() for line in array.ravel().tolist()]
         return lines if len(lines) > 1 else "".join(lines)

@@ -1,5 +1,6 @@
 """The cross-context correlation and its noise ceiling, from repeated and incomplete responses."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,35 +16,42 @@ from earspan.analyses.neural.sequences import Response, Responses
 from earspan.stats.correlations import pearson
 from earspan.stats.noise import noise_ceiling
 
+MOST_SETS = 4  # into which repetitions are dealt
+
 
 class Sums(NamedTuple):
     """One comparison's centred sums, by group of segments."""
 
     across: Tensor
-    """[3, group, lag, channel]: ab, aa and bb, over all pairs of a repetition in each context."""
+    """[3, group, lag, channel]: ab, aa and bb, over pairs of a repetition in each context."""
     within: Tensor
-    """[2, group, side, phase, channel]: ab and aa, over all pairs of repetitions in one."""
+    """[2, group, side, phase, channel]: ab and aa, over pairs of repetitions in one."""
 
 
 class _Totals(NamedTuple):
     """One sequence's totals over the repetitions that are not NaN."""
 
-    across: Tensor
-    """[frame, 3, channel]: of the values, of their squares, and of ones."""
+    values: Tensor
+    """[frame, set, channel]: over the repetitions of each set."""
+    counts: Tensor
+    """[frame, set, channel]."""
+    squares: Tensor
+    """[frame, 1, channel], as they were before centring."""
     within: Tensor
-    """[frame, 2, channel]: of products of two different repetitions, and of the first's square."""
+    """[frame, 2, channel]: of products between two sets, and of the first one's square."""
     restored: float
     """The inverse of the share of a covariance that centring leaves."""
 
 
 def sums_of(comparisons: list[Comparison], responses: Responses) -> list[Sums]:
     totals: dict[tuple[str, int], _Totals] = {}
-    sums = []
+    sets, sums = min(max(len(each.values) for each in responses.values()), MOST_SETS), []
     for comparison in comparisons:
         sides = [each for pair in comparison.pairs for side in pair for each in side]
         wanted = {(each.sequence.name, each.frames): each for each in sides}
         totals = {
-            key: totals.get(key) or _totals(each, responses[key[0]]) for key, each in wanted.items()
+            key: totals.get(key) or _totals(each, responses[key[0]], sets)
+            for key, each in wanted.items()
         }
         sums.append(_sums(comparison, totals))
     return sums
@@ -67,7 +75,7 @@ def correlations_of(sums: list[Sums], counts: Tensor | None = None) -> Correlati
     return Correlations(torch.cat(observed, dim=1), ceilings)
 
 
-def _totals(placed: Placed, response: Response) -> _Totals:
+def _totals(placed: Placed, response: Response, sets: int) -> _Totals:
     """Less the mean over segments, which holds any response to a boundary as such."""
     sequence, segments = placed.sequence, len(placed.sequence.segments)
     values = at_frames(response, sequence.duration / placed.frames, segments * placed.frames)
@@ -76,36 +84,54 @@ def _totals(placed: Placed, response: Response) -> _Totals:
         by_segment = values.unflatten(1, (segments, -1))
         by_segment -= by_segment.nanmean(1, keepdim=True)
         restored = segments / (segments - 1)
-    total, squares, present = values.nansum(0), values.square().nansum(0), values.isfinite().sum(0)
-    within = torch.stack([total * total - squares, squares * (present - 1)], dim=1)
-    return _Totals(torch.stack([total, squares * restored, present], dim=1), within, restored)
+    by_set = [values[first::sets] for first in range(sets)]
+    totals = torch.stack([each.nansum(0) for each in by_set], dim=1)
+    squares = torch.stack([each.square().nansum(0) for each in by_set], dim=1)
+    counts = torch.stack([each.isfinite().sum(0) for each in by_set], dim=1).float()
+    within = [_between_sets(totals, totals, 1), _between_sets(squares, counts, 1)]
+    all_squares = squares.sum(1, keepdim=True) * restored
+    return _Totals(totals, counts, all_squares, torch.stack(within, dim=1), restored)
+
+
+def _between_sets(first: Tensor, second: Tensor, axis: int) -> Tensor:
+    """The sum of the products of each set in the first with every other set in the second."""
+    return first.sum(axis) * second.sum(axis) - (first * second).sum(axis)
 
 
 def _sums(comparison: Comparison, totals: dict[tuple[str, int], _Totals]) -> Sums:
-    curve, channels = comparison.curve, next(iter(totals.values())).across.shape[-1]
+    curve, (_, sets, channels) = comparison.curve, next(iter(totals.values())).values.shape
     across = torch.zeros(3, GROUPS, len(curve.lags), channels)
     by_frame = torch.zeros(2, GROUPS, 2, comparison.frames, channels)
     for pair in comparison.pairs:
-        own = [[totals[each.sequence.name, each.frames] for each in side] for side in pair]
+        left, right = ([totals[x.sequence.name, x.frames] for x in side] for side in pair)
         # The right's segments are the fewer, so its centring is all that a product loses.
-        right = [each.across * torch.tensor([[each.restored], [1], [1]]) for each in own[1]]
-        contexts = [
-            _Side(pair[0], [each.across for each in own[0]], len(curve.lags)),
-            _Side(pair[1], right, len(curve.lags)),
-        ]
-        retests = [
-            _Side(side, [each.within for each in theirs], comparison.frames)
-            for side, theirs in zip(pair, own, strict=True)
-        ]
+        right = [each._replace(values=each.values * each.restored) for each in right]
+        contexts, retests = [], []
+        for side, own in zip(pair, (left, right), strict=True):
+            rows = [torch.cat([each.values, each.counts, each.squares], dim=1) for each in own]
+            contexts.append(_Side(side, rows, len(curve.lags)))
+            retests.append(_Side(side, [each.within for each in own], comparison.frames))
         for group in np.unique(comparison.groups).tolist():
             members = np.flatnonzero(comparison.groups == group)
-            # A product of totals over repetitions is the total over all their pairs.
-            (a, aa, a_count), (b, bb, b_count) = (each.at(members) for each in contexts)
-            across[:, group] += torch.stack([a * b, aa * b_count, a_count * bb]).sum(1)
+            across[:, group] += _across(*(each.at(members).split(sets) for each in contexts))
             by_frame[:, group] += torch.stack([x.at(members).sum(1) for x in retests], dim=1)
     phases = torch.from_numpy(curve.phases[: comparison.frames])
     within = torch.zeros(2, GROUPS, 2, int(phases[-1]) + 1, channels)
     return Sums(across, within.index_add_(3, phases, by_frame))
+
+
+def _across(left: Sequence[Tensor], right: Sequence[Tensor]) -> Tensor:
+    """[3, lag, channel], from each side's values, counts and squares [set, segment, lag, channel].
+
+    As in the ceiling, a set is not paired with its own number. Otherwise one poor run would lower
+    the ceiling more than the correlation, and windows would read too short.
+    """
+    (a, a_counts, (aa,)), (b, b_counts, (bb,)) = left, right
+    if len(a) == 1:
+        return torch.stack([a[0] * b[0], aa * b_counts[0], a_counts[0] * bb]).sum(1)
+    pairs = _between_sets(a_counts, b_counts, 0)
+    squares = [x * pairs / n.sum(0).clamp(min=1) for x, n in [(aa, a_counts), (bb, b_counts)]]
+    return torch.stack([_between_sets(a, b, 0), *squares]).sum(1)
 
 
 class _Side:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from earspan.analyses.neural.clock import clock_factor
+from earspan.analyses.neural.clock import clock_factors
 from earspan.analyses.neural.comparisons import Comparison, comparisons_of
 from earspan.analyses.neural.fitting import fit_rate
 from earspan.analyses.neural.gamma import Array
@@ -54,8 +54,9 @@ def fit_recordings(options: FitOptions) -> WidthsResult:
         "shortest_ms": experiment.shortest_ms,
         "crossfade": experiment.stimuli.crossfade,
     }
-    notes = _notes(experiment, fits, options) + _clock_notes(experiment, labels.subject, clocks)
-    return result_of(fits, labels.assign(clock=clocks), notes, facts).announced()
+    labels = labels.assign(clock=clocks)
+    notes = _notes(experiment, fits, options) + _clock_notes(labels)
+    return result_of(fits, labels, notes, facts).announced()
 
 
 def _labels(experiment: Experiment, options: FitOptions) -> pd.DataFrame:
@@ -71,7 +72,7 @@ def _labels(experiment: Experiment, options: FitOptions) -> pd.DataFrame:
             "group": each_channels("groups", options.groups, "electrodes"),
             "channel": np.arange(total),
             "name": experiment.channels,
-            "subject": each_channels("subjects", options.subjects, ""),
+            "subject": each_channels("subjects", experiment.subjects or options.subjects, ""),
         }
     )
 
@@ -98,10 +99,9 @@ def _clocks(
 ) -> Array:
     """For each channel, its subject's."""
     clocks, comparisons = np.ones(len(subjects)), [x for each in by_stretch.values() for x in each]
-    for subject in subjects.unique():
-        channels = np.flatnonzero(subjects == subject)
+    for channels in experiment.sets_alike_in(subjects.to_numpy()):
         steady = without_trends(experiment.stimuli.sequences, experiment.of_channels(channels))
-        clocks[channels] = clock_factor(comparisons, steady)
+        clocks[channels] = clock_factors(comparisons, steady)
     return clocks
 
 
@@ -134,11 +134,19 @@ def _notes(experiment: Experiment, fits: dict[float, Fit], options: FitOptions) 
     return notes
 
 
-def _clock_notes(experiment: Experiment, subjects: "pd.Series[str]", clocks: Array) -> list[str]:
-    rate = experiment.sample_rate
-    return [
-        f"The responses{f' of {subject}' if subject else ''} line up with the sound at "
-        f"{rate * clock:.6g} Hz, which is {clock - 1:+.3%} from the stated rate. That was used."
-        for subject, clock in dict(zip(subjects, clocks, strict=True)).items()
-        if clock != 1
-    ]
+def _clock_notes(labels: pd.DataFrame) -> list[str]:
+    notes = []
+    for subject, channels in labels.groupby("subject", sort=False).clock:
+        whose, usual = f" of {subject}" if subject else "", float(channels.mode()[0])
+        if usual != 1:
+            notes.append(
+                f"The responses{whose} line up with the sound at a rate that is {usual - 1:+.3%} "
+                "from the stated one. That clock was used."
+            )
+        if others := int((channels != usual).sum()):
+            notes.append(
+                f"{others} channels{whose} have clocks of their own, which were used. If channels "
+                "are from several people or amplifiers, say so with subjects: a small error does "
+                "not show in one channel."
+            )
+    return notes

@@ -54,7 +54,7 @@ def fit_rate(
     """`clocks` has each channel's. `advance` is told how many more channels are done."""
     shifts = CAUSAL_SHIFTS if options.causal else ALL_SHIFTS
     grid = Grid([each.curve for each in comparisons], experiment.stimuli.crossfade, shifts)
-    batches, parts = _batches(clocks), []
+    batches, parts = _batches(experiment, clocks), []
     for channels in batches:
         responses = experiment.of_channels(channels, clocks[channels[0]])
         steady = without_trends(experiment.stimuli.sequences, responses)
@@ -65,7 +65,7 @@ def fit_rate(
     table, tested = fitted.windows, bool(options.resamples)
     if tested:
         widths, centres = table.width_ms.to_numpy(), table.center_ms.to_numpy()
-        table = table.assign(**interval_ends(widths, centres, fitted.deviations))
+        table = table.assign(**interval_ends(widths, centres, fitted.deviations, grid.crossfade))
     return Fit(
         _judged(table, grid, fitted, options, experiment.shortest_ms),
         fitted.deviations[..., 0] if tested else None,
@@ -73,9 +73,9 @@ def fit_rate(
     )
 
 
-def _batches(clocks: Array) -> list[NDArray[np.intp]]:
+def _batches(experiment: Experiment, clocks: Array) -> list[NDArray[np.intp]]:
     """A few channels at a time, which bounds the memory. Those of a batch share their clock."""
-    alike = (np.flatnonzero(clocks == each) for each in np.unique(clocks))
+    alike = experiment.sets_alike_in(clocks)
     return [some for x in alike for some in np.array_split(x, -(-len(x) // CHANNELS_AT_ONCE))]
 
 

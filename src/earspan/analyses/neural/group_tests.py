@@ -1,6 +1,6 @@
 """A test of two groups' widths, for areas of one experiment and for runs that are compared."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,12 @@ from earspan.stats.medians import Difference
 from earspan.stats.subjects import subject_difference
 
 WIDTH_ERROR = 0.03  # the relative deviation that the formula leaves in a width, with any data
+RAMP_ERROR = 0.12  # and more, in a window that is as short as the crossfade
+
+
+def width_error(width_ms: Any, crossfade: float) -> Any:
+    """A feature of the sound seldom follows the ramps exactly, and short windows feel that."""
+    return np.hypot(WIDTH_ERROR, RAMP_ERROR * np.minimum(1000 * crossfade / width_ms, 1.5) ** 2)
 
 
 class Group(NamedTuple):

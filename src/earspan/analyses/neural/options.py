@@ -60,7 +60,10 @@ class FitOptions(Options):
         None, Names(), "A name for each channel, such as its region, to summarise and compare by."
     )
     subjects: Sequence[str] | None = option(
-        None, Names(), "Whose each channel is. Tests between groups need it."
+        None,
+        Names(),
+        "Whose each channel is, or in Python each of a list of recordings. Tests between groups "
+        "need it.",
     )
     exclude: Sequence[str] | None = option(
         None, Names(), "Sources whose segments are left out of the comparisons."

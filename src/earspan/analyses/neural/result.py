@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from earspan.analyses.neural.group_tests import WIDTH_ERROR, Group, width_difference
+from earspan.analyses.neural.group_tests import WIDTH_ERROR, Group, width_difference, width_error
 from earspan.errors import EarspanError
 from earspan.results.result import Result, milliseconds, number, p_value, with_interval
 from earspan.stats.medians import Difference, Median, holm
@@ -172,8 +172,9 @@ class WidthsResult(Result):
         widths, (low, high) = rows.width_ms.to_numpy(), np.log(self.bounds).tolist()
         logarithms = np.where(np.isinf(widths), widths, np.log(np.abs(widths)))
         moved = self.dataset.width_deviation.values[:, rows.index]
+        error = float(width_error(np.clip(median(widths), *self.bounds), self.dataset.crossfade))
         return channels_median(
-            logarithms, moved, _subjects(rows), method_error=WIDTH_ERROR, bounds=(low, high)
+            logarithms, moved, _subjects(rows), method_error=error, bounds=(low, high)
         )
 
     def _yoking_median(self, rows: pd.DataFrame) -> Median | None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 FORM = "[repetition, time, channel]"
-MOST_CLOCK_ERROR = 0.02  # as a share of the stated sample rate
+MOST_CLOCK_ERROR = 0.1  # as a share of the stated sample rate
 
 
 class Sequence(NamedTuple):

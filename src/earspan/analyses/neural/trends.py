@@ -26,6 +26,7 @@ def without_trends(sequences: list[Sequence], responses: Responses) -> Responses
     all_of = list(playing.values())
     for response in all_of:
         _remove_lines(response)
+        _to_one_size(response)
     _to_unit_power(all_of)
     span = min(each.times[0] for each in all_of), max(each.times[-1] for each in all_of)
     _remove_common_level(all_of, [each.duration for each in sequences], _knots(*span, LEVEL_KNOTS))
@@ -52,6 +53,13 @@ def _remove_lines(response: Response) -> None:
         repetition -= ends @ _fitted([(ends, repetition.nan_to_num(), repetition.isfinite())])
         repetition[:, repetition.square().nansum(0) <= FLAT * energy] = torch.nan
         repetition *= scale
+
+
+def _to_one_size(response: Response) -> None:
+    """Repetitions from two sessions may differ in their gain, or in their units."""
+    values = np.ma.masked_invalid(response.values)
+    sizes = np.ma.log(np.square(values, dtype=float).mean(1, keepdims=True)) / 2
+    response.values[:] *= np.ma.exp(sizes.mean(0) - sizes).filled(1).astype(np.float32)
 
 
 def _to_unit_power(responses: list[Response]) -> None:

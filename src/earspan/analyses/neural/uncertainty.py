@@ -13,7 +13,7 @@ from earspan.analyses.neural.correlations import Sums, correlations_of
 from earspan.analyses.neural.curves import Correlations, Curve
 from earspan.analyses.neural.gamma import Array
 from earspan.analyses.neural.grid import Grid
-from earspan.analyses.neural.group_tests import WIDTH_ERROR
+from earspan.analyses.neural.group_tests import width_error
 from earspan.analyses.neural.refinement import Refined
 from earspan.stats.noise import jackknife_precision, surely_positive
 from earspan.stats.resampling import jackknife_deviations, phase_scrambling_test
@@ -51,8 +51,10 @@ def half_widths(deviations: Array, method_error: float | Array) -> Array:
     return np.hypot(sampling, 1.96 * method_error)
 
 
-def interval_ends(widths_ms: Array, centres_ms: Array, deviations: Array) -> dict[str, Array]:
-    factors = np.exp(half_widths(deviations[..., 0], WIDTH_ERROR).clip(max=5))
+def interval_ends(
+    widths_ms: Array, centres_ms: Array, deviations: Array, crossfade: float
+) -> dict[str, Array]:
+    factors = np.exp(half_widths(deviations[..., 0], width_error(widths_ms, crossfade)).clip(max=5))
     fixed, share = CENTRE_ERROR
     centre_ms = 1000 * half_widths(deviations[..., 1], np.hypot(fixed, share * widths_ms / 1000))
     return {

@@ -28,12 +28,14 @@ def plot(result: WidthsResult) -> Figure:
 
 
 @rc_context(STYLE)
-def plot_fits(result: WidthsResult, rows: Sequence[int] | None = None) -> Figure:
+def plot_fits(
+    result: WidthsResult, rows: Sequence[int] | None = None, *, natural: bool = False
+) -> Figure:
     """Data against fit for these rows of the table, or for four from short to long windows."""
     table = result.to_dataframe()
     if rows is None:
         rows = _spread_of_rows(table.loc[result.dataset.curve.values])
-    natural = not result.curves(rows[0]).sizes["point"]  # with one order, there are no others
+    natural |= not result.curves(rows[0]).sizes["point"]  # with one order, there are no others
     durations = np.unique(result.curves(rows[0], natural=natural).duration)
     durations = durations[np.unique(np.linspace(0, len(durations) - 1, 7).round().astype(int))]
     figure = new_figure(0.9 + 1.35 * len(rows))

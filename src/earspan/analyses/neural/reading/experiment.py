@@ -1,18 +1,19 @@
 """A whole experiment in memory, at no higher a rate than a fit can use."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from earspan.analyses.neural.options import FitOptions
+from earspan.analyses.neural.options import AXES, FitOptions
 from earspan.analyses.neural.reading.axes import check_axes
 from earspan.analyses.neural.reading.events import read_events
 from earspan.analyses.neural.reading.high_gamma import high_gamma
 from earspan.analyses.neural.reading.responses import Reader, open_responses, wrong_length
-from earspan.analyses.neural.reading.toolbox import read_toolbox
+from earspan.analyses.neural.reading.toolbox import D_AXES, read_toolbox
 from earspan.analyses.neural.result import SHORTEST_MS
 from earspan.analyses.neural.sequences import (
     MOST_CLOCK_ERROR,
@@ -30,19 +31,23 @@ FINE_RATE = 200  # Hz: faster responses are averaged down to under twice this
 
 class Experiment(NamedTuple):
     stimuli: Stimuli
-    responses: Responses
-    """In single precision, about each repetition's mean."""
+    recordings: list[Responses]
+    """One, or one for each subject. In single precision, about each repetition's mean."""
+    owners: NDArray[np.intp]
+    """[channel]: the recording that holds it."""
     channels: list[str]
     sample_rate: float
     """The lowest that any response came in."""
     start: float
     notes: list[str]
+    subjects: list[str] | None = None
+    """Of each channel, where each subject came as a recording of their own."""
 
     @property
     def repetitions(self) -> int:
         """The most that any channel has of any sequence."""
-        heard = (np.isfinite(each.values).any(1).sum(0).max() for each in self.responses.values())
-        return int(max(heard))
+        responses = (each for recording in self.recordings for each in recording.values())
+        return max(int(np.isfinite(each.values).any(1).sum(0).max()) for each in responses)
 
     @property
     def shortest_ms(self) -> float:
@@ -53,16 +58,62 @@ class Experiment(NamedTuple):
         sequences = [each for each in self.stimuli.sequences if each.stretch == stretch]
         return self._replace(stimuli=self.stimuli._replace(sequences=sequences))
 
+    def sets_alike_in(self, values: NDArray[Any]) -> list[NDArray[np.intp]]:
+        """The channels that share a recording, and one of `values` [channel]."""
+        keys = dict.fromkeys(zip(self.owners.tolist(), values.tolist(), strict=True))
+        return [np.flatnonzero((self.owners == owner) & (values == each)) for owner, each in keys]
+
     def of_channels(self, channels: NDArray[np.intp], clock: float = 1.0) -> Responses:
-        """Their responses, if the true sample rate is the stated one times `clock`."""
-        responses = {each.name: self.responses[each.name] for each in self.stimuli.sequences}
+        """Of one recording, if its true sample rate is the stated one times `clock`."""
+        owner = self.owners[channels[0]]
+        own = channels - self.owners.searchsorted(owner)
+        responses = {x.name: self.recordings[owner][x.name] for x in self.stimuli.sequences}
         return {
-            name: Response(each.values[..., channels], each.sample_rate * clock, each.start / clock)
+            name: Response(each.values[..., own], each.sample_rate * clock, each.start / clock)
             for name, each in responses.items()
         }
 
 
 def read_experiment(options: FitOptions) -> Experiment:
+    """A list of recordings holds one subject's runs, unless `subjects` has a name for each."""
+    field = "events" if options.responses is None else "responses"
+    given, subjects = getattr(options, field), list(map(str, options.subjects or ()))
+    is_list = isinstance(given, list | tuple)
+    if is_list and field == "events":
+        subjects = subjects or [str(number) for number in range(1, len(given) + 1)]
+        if not len(given) == len(subjects) == len(set(subjects)):
+            raise EarspanError("Give one of the toolbox's files, and one name, for each subject.")
+    if not is_list or len(given) != len(subjects):
+        return _read_recording(options)
+    runs = {
+        name: [x for x, s in zip(given, subjects, strict=True) if s == name] for name in subjects
+    }
+    sources = {name: each[0] if field == "events" else each for name, each in runs.items()}
+    return _side_by_side(
+        {n: _read_recording(replace(options, **{field: x})) for n, x in sources.items()}
+    )
+
+
+def _side_by_side(by_subject: dict[str, Experiment]) -> Experiment:
+    parts = list(by_subject.values())
+
+    def played(part: Experiment) -> list[Any]:
+        return [(each.duration, each.segments.tolist()) for each in part.stimuli.sequences]
+
+    if any(played(each) != played(parts[0]) for each in parts):
+        raise EarspanError("The subjects heard different sequences. Fit each set of them alone.")
+    counts = [len(each.channels) for each in parts]
+    return parts[0]._replace(
+        recordings=[each.recordings[0] for each in parts],
+        owners=np.repeat(np.arange(len(parts)), counts),
+        channels=[name for each in parts for name in each.channels],
+        sample_rate=min(each.sample_rate for each in parts),
+        notes=[f"{name}: {note}" for name, each in by_subject.items() for note in each.notes],
+        subjects=np.repeat(list(by_subject), counts).tolist(),
+    )
+
+
+def _read_recording(options: FitOptions) -> Experiment:
     stimuli, read, notes = _opened(options)
     responses: Responses = {}
     channels: list[str] = []
@@ -80,9 +131,16 @@ def read_experiment(options: FitOptions) -> Experiment:
             first = stimuli.sequences[0].name
             raise EarspanError(f"{sequence.name} and {first} have different channels.")
         channels = names
-    if options.responses is not None and response.channels is None and options.axes is None:
-        check_axes(responses)
-    return Experiment(stimuli, responses, channels, min(sample_rates), start, notes)
+    if options.axes is None and (options.responses is None or response.channels is None):
+        check_axes(responses, D_AXES if options.responses is None else AXES)
+    counts = {name: len(each.values) for name, each in responses.items()}
+    if len(set(counts.values())) > 1:
+        fewest, most = (extreme(counts, key=counts.__getitem__) for extreme in (min, max))
+        notes.append(
+            f"Repetitions run from {counts[fewest]} of {fewest} to {counts[most]} of {most}."
+        )
+    owners = np.zeros(len(channels), np.intp)
+    return Experiment(stimuli, [responses], owners, channels, min(sample_rates), start, notes)
 
 
 def _opened(options: FitOptions) -> tuple[Stimuli, Reader, list[str]]:
@@ -92,11 +150,12 @@ def _opened(options: FitOptions) -> tuple[Stimuli, Reader, list[str]]:
         if path.suffix.lower() == ".mat":
             raise EarspanError(f"{path} is no table of events. Give the toolbox's file alone.")
         stimuli = read_events(path / "events.tsv" if path.is_dir() else path)
-        return stimuli, open_responses(options), []
+        return stimuli, open_responses(options, stimuli.sequences), []
+    axes = tuple(options.axes or D_AXES)
     if isinstance(source, Mapping):
-        stimuli, read_one, notes = read_toolbox("the dict", source)
+        stimuli, read_one, notes = read_toolbox("the dict", source, axes)
     elif as_path(source).suffix.lower() == ".mat" or not Path(source).exists():
-        stimuli, read_one, notes = read_toolbox(str(source), load_arrays(as_path(source)))
+        stimuli, read_one, notes = read_toolbox(str(source), load_arrays(as_path(source)), axes)
     else:
         raise EarspanError(f"Give the responses too, after {source}.")
     return stimuli, lambda sequence: iter([read_one(sequence)]), notes

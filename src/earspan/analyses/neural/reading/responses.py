@@ -23,12 +23,14 @@ Reader = Callable[[Sequence], Iterator[Response]]
 """Gives one or more repetitions at a time."""
 
 
-def open_responses(options: FitOptions) -> Reader:
-    source = options.responses
-    if isinstance(source, list | tuple):
-        sessions = [_session(_opened(each), options) for each in source]
-    else:
-        sessions = [_session(_opened(source), options)]
+def open_responses(options: FitOptions, sequences: list[Sequence]) -> Reader:
+    given = options.responses
+    runs = given if isinstance(given, list | tuple) else [given]
+    sessions = [_session(_opened(each), options, sequences) for each in runs]
+    if len({getattr(each, "subject", None) for each in sessions} - {None}) > 1:
+        raise EarspanError(
+            "These recordings are of several people. Give subjects, a name for each."
+        )
 
     def read(sequence: Sequence) -> Iterator[Response]:
         found = False
@@ -55,15 +57,19 @@ class _ByName:
 
     def _repetitions(self, sequence: Sequence, given: Any) -> Iterator[Response]:
         given = _opened(given)
+        if isinstance(given, np.ndarray) and given.dtype == object:
+            given = given.tolist()
         if fieldtrip.is_fieldtrip(given):
             yield from fieldtrip.trials(given)
         elif isinstance(given, Mapping):
             yield from self._repetitions(sequence, _only_large_variable(sequence.name, given))
         elif mne_objects.is_mne(given):
             response = mne_objects.whole(given)
-            yield response._replace(start=response.start or self.options.start)
+            yield _not_too_long(
+                sequence, response._replace(start=response.start or self.options.start)
+            )
         elif self.options.rate is None and spikes.are_spike_times(given):
-            yield from (spikes.counted(sequence, units) for units in given)
+            yield from (spikes.counted(sequence, units) for units in given if len(units))
         elif isinstance(given, list | tuple):
             for each in given:
                 if each is not None and getattr(each, "size", None) != 0:
@@ -90,14 +96,14 @@ def _opened(source: Any) -> Any:
     return load_arrays(path)
 
 
-def _session(source: Any, options: FitOptions) -> Any:
+def _session(source: Any, options: FitOptions, sequences: list[Sequence]) -> Any:
     """What holds all the sequences: it has their `labels`, and gives each one's `responses`."""
     if isinstance(source, spikes.Session):
         return source
     if isinstance(source, pd.DataFrame):
         return spikes.Session(source)
     if mne_objects.is_mne(source):
-        return mne_objects.Session(source)
+        return mne_objects.Session(source, sequences, options.start)
     if not isinstance(source, Mapping):
         raise EarspanError(
             "responses must be a dict by the WAV files' stems, a folder of .npy or .mat files with "
@@ -147,8 +153,12 @@ def _from_array(sequence: Sequence, given: Any, options: FitOptions) -> Response
             f"{sequence.name} has the shape {shape}. It must be {FORM}, or [time, channel]. "
             "For another order, give axes."
         )
-    # One repetition in a list may have been cut short.
-    if end > expected + min(SPARE_SECONDS, expected / 4):
+    return _not_too_long(sequence, response)
+
+
+def _not_too_long(sequence: Sequence, response: Response) -> Response:
+    """One repetition among several may be too short, since it may have been stopped."""
+    if response.times[-1] >= sequence.seconds + min(SPARE_SECONDS, sequence.seconds / 4):
         raise wrong_length(sequence, response)
     return response
 

@@ -24,11 +24,16 @@ COLUMNS = {
 
 
 def are_spike_times(given: Any) -> bool:
-    """Whether it is a list of repetitions, each a list of every unit's rising times."""
-    nested = isinstance(given, list | tuple) and all(isinstance(x, list | tuple) for x in given)
-    return nested and all(
-        np.ndim(times) == 1 and (np.diff(times) >= 0).all() for units in given for times in units
-    )
+    """Whether it is a list of repetitions, each a list of every unit's times.
+
+    Rows of samples are all equally long, and do not all rise.
+    """
+    if not isinstance(given, list | tuple) or not all(isinstance(x, list | tuple) for x in given):
+        return False
+    trains = [times for units in given for times in units]
+    if not all(np.ndim(each) == 1 for each in trains):
+        return False
+    return len(set(map(len, trains))) > 1 or all((np.diff(each) >= 0).all() for each in trains)
 
 
 def counted(sequence: Sequence, units: Iterable[Any], names: list[str] | None = None) -> Response:

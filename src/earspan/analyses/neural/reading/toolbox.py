@@ -8,28 +8,36 @@ from numpy.typing import NDArray
 
 from earspan.analyses.neural.sequences import Response, Sequence, Stimuli
 from earspan.errors import EarspanError
+from earspan.inputs.arrays import plain_matlab
 
 FIELDS = ("segs", "orders", "segorder", "scramstim_dur", "sourcestim_dur")
 D_FORM = "time x stimulus x channel x repetition"
+D_AXES = ("time", "channel", "repetition")
 ROUNDED = 0.03  # by which `segs` may be off, as 31 is for 31.25
 
 
 def read_toolbox(
-    name: str, variables: Any
+    name: str, variables: Any, axes: tuple[str, ...]
 ) -> tuple[Stimuli, Callable[[Sequence], Response], list[str]]:
-    """The stimuli, a function from a sequence to its response, and notes."""
+    """The stimuli, a function from a sequence to its response, and notes.
+
+    `axes` are those of D, but for its second.
+    """
     if not isinstance(variables, Mapping) or not {"D", "t", "S"} <= set(variables):
         raise EarspanError(
             f"{name} must hold the toolbox's D, t and S. Other data need two arguments: the "
             "events.tsv of the stimuli, and the responses."
         )
-    info = variables["S"]
+    info = variables["S"] if isinstance(variables["S"], Mapping) else plain_matlab(variables["S"])
     if lacking := [each for each in FIELDS if not isinstance(info, Mapping) or each not in info]:
         raise EarspanError(f"In {name}, S lacks the fields {', '.join(lacking)}.")
     sequences = _sequences(name, info)
     times = np.ravel(variables["t"]).astype(float)
     values: NDArray[Any] = np.asarray(variables["D"])
     values = values.reshape(values.shape + (1,) * (4 - values.ndim))  # as MATLAB drops them
+    if values.ndim == 4:
+        places = dict(zip(axes, (0, 2, 3), strict=True))
+        values = values.transpose(places["time"], 1, places["channel"], places["repetition"])
     wanted = (len(times), len(sequences))
     if values.ndim != 4 or values.shape[:2] != wanted or values.dtype.kind not in "fiub":
         raise EarspanError(
@@ -54,13 +62,16 @@ def read_toolbox(
 def _sequences(name: str, info: Mapping[str, Any]) -> list[Sequence]:
     stated, numbers = np.ravel(info["segs"]) / 1000, np.ravel(info["orders"])
     seconds, source_seconds = (float(np.ravel(info[each])[0]) for each in FIELDS[3:])
-    entries = info["segorder"] if isinstance(info["segorder"], list) else [info["segorder"]]
+    given = info["segorder"]
+    given = plain_matlab(given) if isinstance(given, np.ndarray) else given
+    entries = given if isinstance(given, list) else [given]
     orders = [np.ravel(each["order"]) for each in entries if "order" in each]
     if not len(stated) == len(numbers) == len(orders):
         raise EarspanError(
             f"In {name}, S.segs, S.orders and S.segorder(i).order must be as many as the stimuli."
         )
     names = _names(info.get("sources"), round(seconds / source_seconds))
+    names = names if names and len(set(names)) == len(names) else None
     sequences = []
     for index, (nearly, order) in enumerate(zip(stated, orders, strict=True), start=1):
         duration = seconds / max(len(order), 1)
@@ -96,7 +107,9 @@ def _crossfade(name: str, info: Mapping[str, Any]) -> tuple[float, list[str]]:
 
 
 def _names(given: Any, count: int) -> list[str] | None:
-    """If there is a different one for each of `count` things."""
-    names = [given] if isinstance(given, str) else given if isinstance(given, list) else []
-    fitting = all(isinstance(each, str) for each in names) and len(names) == count
-    return names if fitting and len(set(names)) == count else None
+    """Of text or numbers, if there is one for each of `count` things."""
+    plain = [] if given is None else given if isinstance(given, list) else plain_matlab(given)
+    entries = plain if isinstance(plain, list) else np.ravel(plain).tolist()
+    names = [each for entry in entries for each in np.ravel(entry).tolist()]
+    texts = [f"{each:g}" if isinstance(each, float) else str(each) for each in names]
+    return texts if len(texts) == count else None
