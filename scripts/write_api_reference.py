@@ -4,6 +4,7 @@ import inspect
 from pathlib import Path
 
 import earspan
+from earspan.analyses.attention.alignment_result import WithAlignmentHeads
 from earspan.registry import ANALYSES, load
 from earspan.results.result import Result
 
@@ -37,7 +38,7 @@ def members(kind):
 
 
 def reference():
-    kinds = [Result, *(load(ANALYSES[kind].result) for kind in sorted(ANALYSES))]
+    kinds = [Result, WithAlignmentHeads, *(load(ANALYSES[x].result) for x in sorted(ANALYSES))]
     names = sorted(set(earspan.__all__) - {kind.__name__ for kind in kinds}, key=str.lower)
     opening = (
         "# API reference\n\n`scripts/write_api_reference.py` writes this page from the source.\n"

@@ -153,6 +153,15 @@ def test_a_transformers_heads_add_up_to_its_attention(kind, module, tmp_path):
     torch.testing.assert_close(mixing(torch.cat(list(found.values()), -1)), whole)
 
 
+def test_a_layers_responses_come_with_their_time_stamps_at_the_usual_level():
+    network, samples = Network(), white_noise(2)
+    model = earspan.wrap(network, RATE, offset=0.01)
+    (found,) = earspan.layer_responses(model, samples, layers=["front[:2]", "output"], **JOB)
+    expected = network.front(torch.tensor(0.05 * samples / samples.std())[None]).detach().T
+    np.testing.assert_allclose(found["front[:2]"], expected[:, :2], atol=1e-4)
+    np.testing.assert_allclose(found["output"].time, 0.01 + 0.02 * np.arange(100))
+
+
 def test_the_audit_gives_a_readout_its_own_bounds():
     def late(frames):
         return torch.nn.functional.pad(frames, (0, 0, 0, 3))[:, 3:]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from earspan.analyses.neural.fit import fit_recordings as fit_recordings
     from earspan.analyses.neural.stimuli import write_stimuli as write_stimuli
     from earspan.analyses.neural.units import fit_windows as fit_windows
+    from earspan.analyses.responses.listening import layer_responses as layer_responses
     from earspan.analyses.scores.evaluate import evaluate as evaluate
     from earspan.analyses.streaming.measure import measure_context as measure_context
     from earspan.analyses.windows.measure import measure_windows as measure_windows
@@ -42,6 +43,7 @@ _PARTS = [
     "analyses.audit.measure:assert_streams",
     "analyses.neural.units:fit_windows",
     "analyses.neural.stimuli:write_stimuli",
+    "analyses.responses.listening:layer_responses",
     "analyses.windows.result:WindowsResult",
     "inputs.corpus.aligner:align_corpus",
     "inputs.corpus.corpus:load_corpus",

@@ -15,7 +15,7 @@ BASES = {
 
 
 class WithAlignmentHeads(Result):
-    """A result that chose alignment heads, if its attention was a decoder's."""
+    """What the results of `explain_attention` and `find_alignment_heads` both have."""
 
     def alignment_heads(self) -> list[list[int]]:
         """The heads that time words best, as `generation_config.alignment_heads` takes them."""

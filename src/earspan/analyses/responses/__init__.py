@@ -1,0 +1,1 @@
+"""What layers put out for whole recordings."""
