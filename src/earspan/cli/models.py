@@ -6,7 +6,8 @@ from typing import Any
 import earspan
 from earspan.cli import arguments, loading
 from earspan.cli.analyses import attention
-from earspan.cli.output import check_folder, print_table
+from earspan.cli.output import check_folder
+from earspan.cli.printing import print_table
 from earspan.cli.windows import windows
 
 DEMO_MODEL = "openai/whisper-tiny"

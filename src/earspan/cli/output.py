@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import earspan
+from earspan.cli.printing import print_prose, print_table
 from earspan.registry import ANALYSES, load
 from earspan.results.storage import check_writable
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from earspan.results.result import Result
 
 REPORT = "report.html"
@@ -38,14 +37,25 @@ def deliver(result: "Result", out: Path | None, *, overwrite: bool) -> None:
                 advice = f"The result is saved, and `earspan report {out}` draws its report."
                 raise earspan.EarspanError(f"{error} {advice}") from error
     finally:
-        print(result.describe())
-        for table in result.readable_tables():
-            print_table(table)
-        print(result.finding())
-        for note in result.notes:
-            print(f"Note: {note}")
+        print_result(result)
     if out:
         print(f"The report is {out / REPORT}")
+
+
+def print_result(result: "Result") -> None:
+    from earspan.results.terms import terms_in
+
+    tables = result.readable_tables()
+    print_prose(result.describe())
+    for table in tables:
+        print_table(table)
+    if terms := terms_in(tables):
+        for term, meaning in terms.items():
+            print_prose(f"  {term}: {meaning}", indent="    ")
+        print()
+    print_prose(result.finding())
+    for note in result.notes:
+        print_prose(f"Note: {note}")
 
 
 def first_process() -> bool:
@@ -60,19 +70,3 @@ def notes_printed() -> Iterator[None]:
         warnings.simplefilter("always", earspan.EarspanWarning)
         warnings.showwarning = lambda note, *_: print(f"Note: {note}", file=sys.stderr)
         yield
-
-
-def print_table(table: "pd.DataFrame") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index, name in enumerate(table.columns):
-        shown.add_column(str(name), justify="right" if index else "left", overflow="fold")
-    for row in table.itertuples(index=False):
-        shown.add_row(*map(str, row))
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 1000  # a log keeps each row on one line
-    console.print(shown)

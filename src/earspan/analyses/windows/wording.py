@@ -91,7 +91,7 @@ def _windows_row(row: Row, bounds: Bounds) -> dict[str, Any]:
     return {
         "layer": row["layer"],
         "units": row["units"],
-        "median (ms)": _window(row, bounds),
+        "median window (ms)": _window(row, bounds),
         "quartiles": " to ".join(milliseconds(row[name], bounds) for name in ("q1_ms", "q3_ms")),
         "one unit's interval": number(row["half_width"], ".0%", "±").replace("±inf%", "open"),
         "plateau": number(row["plateau"], ".2f"),
@@ -113,7 +113,7 @@ def _adaptation_table(stretched: pd.DataFrame, bounds: Bounds) -> pd.DataFrame:
     columns = {"layer": stretched.layer.unique().tolist()}
     for factor, table in stretched.groupby("stretch"):
         rows = table.to_dict("records")
-        columns[f"window at {factor:g} (ms)"] = [_window(row, bounds) for row in rows]
+        columns[f"window at stretch {factor:g} (ms)"] = [_window(row, bounds) for row in rows]
         columns[f"adaptation at {factor:g}"] = [_adaptation(row) for row in rows]
     return pd.DataFrame(columns)
 

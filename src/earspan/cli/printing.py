@@ -1,0 +1,66 @@
+"""Text and tables that fit the terminal, with no word broken."""
+
+import shutil
+import sys
+import textwrap
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LOG_WIDTH = 120  # columns, where the output is no terminal
+UNBROKEN = 28  # characters: a longer cell may take several lines
+GAP = 2
+
+
+def print_prose(text: str, indent: str = "") -> None:
+    """A log keeps it on one line, so that it can be searched."""
+    if sys.stdout.isatty():
+        whole_words = {"break_long_words": False, "break_on_hyphens": False}
+        text = textwrap.fill(text, _width(), subsequent_indent=indent, **whole_words)
+    print(text)
+
+
+def print_table(table: "pd.DataFrame") -> None:
+    """One that is too wide comes in parts, each of which has the first column."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    columns = [[str(name), *map(str, cells)] for name, cells in table.items()]
+    for part in _parts(columns):
+        shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for index, column in enumerate(part):
+            side = "right" if index else "left"
+            shown.add_column(column[0], justify=side, min_width=_least_width(column))  # type: ignore[arg-type]
+        for row in zip(*(column[1:] for column in part), strict=True):
+            shown.add_row(*row)
+        width = max(_width(), sum(_least_width(each) + GAP for each in part))
+        print()
+        Console(markup=False, emoji=False, highlight=False, width=width).print(shown)
+    print()
+
+
+def _width() -> int:
+    return shutil.get_terminal_size((LOG_WIDTH, 0)).columns
+
+
+def _least_width(column: list[str]) -> int:
+    from rich.cells import cell_len
+
+    heading, *cells = column
+    pieces = [*heading.split()]
+    for cell in cells:
+        pieces += [cell] if len(cell) <= UNBROKEN else [*cell.split(), cell[:UNBROKEN]]
+    return max(map(cell_len, pieces), default=0)
+
+
+def _parts(columns: list[list[str]]) -> list[list[list[str]]]:
+    first, *others = columns
+    parts = [[first]]
+    for column in others:
+        needed = sum(_least_width(each) + GAP for each in [*parts[-1], column])
+        if needed > _width() and len(parts[-1]) > 1:
+            parts.append([first])
+        parts[-1].append(column)
+    return parts
