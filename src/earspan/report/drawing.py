@@ -1,6 +1,7 @@
 """The look and the parts that all figures share."""
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.font_manager import fontManager
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from numpy.typing import NDArray
@@ -19,11 +22,19 @@ Values = NDArray[np.float64]
 Interval = tuple[float, float]
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito
+# Of these, any that are installed fill in the letters that matplotlib's own font lacks.
+OTHER_SCRIPTS = {
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans Devanagari", "Noto Sans Thai"),
+    *("Droid Sans Fallback", "WenQuanYi Zen Hei", "Arial Unicode MS", "Hiragino Sans"),
+    *("Microsoft YaHei", "Malgun Gothic", "Nirmala UI"),
+}
+MOST_DOTS = 1500  # in a panel
 STYLE: Any = {
     "text.parse_math": False,  # a layer's name is text, even with a $ in it
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 9,
+    "font.family": ["DejaVu Sans", *sorted(OTHER_SCRIPTS & set(fontManager.get_font_names()))],
     "legend.frameon": False,
 }
 
@@ -39,6 +50,26 @@ class _Shown(Figure):
 
 def new_figure(height: float) -> Figure:
     return _Shown((9, height), layout="constrained")
+
+
+def panels_of(figure: Figure) -> list[Axes]:
+    """Those that show any data. The others are hidden."""
+    panels = [each for each in figure.axes if each.get_label() != "<colorbar>"]
+    for axes in panels:
+        lines = (each for each in axes.lines if each.get_transform() is axes.transData)
+        has_points = any(np.isfinite(each.get_xydata()).all(1).any() for each in lines)
+        has_bars = any(bar.get_height() for bar in axes.patches if isinstance(bar, Rectangle))
+        if not (has_points or has_bars or axes.collections or axes.texts):
+            axes.set_visible(False)
+    return [each for each in panels if each.get_visible()]
+
+
+def heatmap(axes: Axes, across: Any, up: Any, values: Any, label: str = "", **style: Any) -> None:
+    """Cells between the edges `across` and `up`, as shapes, which stay sharp in a vector file."""
+    mesh = axes.pcolormesh(across, up, values, edgecolors="face", lw=0.1, **style)
+    bar = axes.figure.colorbar(mesh, ax=axes, label=label)
+    if bar.solids:
+        bar.solids.set(rasterized=False, edgecolor="face")
 
 
 def shades(count: int) -> list[Any]:
@@ -71,7 +102,8 @@ def violins(
             _violin(axes, place, width, values[~np.isnan(values)], colour, bounds)
             if ends := (intervals or {}).get(name, {}).get(layer):
                 low, high = np.clip(ends, *bounds) if bounds else ends
-                axes.vlines(place, low, high, color="black", lw=2.2, zorder=3)
+                called = f"{name} end of the median's 95% interval".strip()
+                axes.vlines(place, low, high, color="black", lw=2.2, zorder=3, gid=called)
     if len(groups) > 1:
         patches = [Patch(color=colour, alpha=0.7) for colour in colours]
         axes.legend(patches, list(groups), ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
@@ -85,6 +117,7 @@ def label_columns(axes: Axes, names: Sequence[str]) -> None:
     step = 1 + len(names) // 50
     places = range(0, len(names), step)
     axes.set_xticks(places, names[::step], rotation=40, ha="right", rotation_mode="anchor")
+    axes.tick_params(labelbottom=True)
     axes.set_xlim(-0.6, max(len(names), 1) - 0.4)
 
 
@@ -100,7 +133,7 @@ def scatters(
 ) -> Figure:
     """Each unit's window in one condition against another, by layer and then all together.
 
-    The dashed lines are at 1 and at `factor`.
+    The dashed lines are at 1 and at `factor`. Of many units, every few are drawn.
     """
     names = list(pairs)
     shown = [names[i] for i in np.unique(np.linspace(0, len(names) - 1, 7).round().astype(int))]
@@ -113,8 +146,10 @@ def scatters(
     finite = every[np.isfinite(every)]
     ends = np.array([finite.min() / 1.2, finite.max() * 1.2] if len(finite) else [10, 1000])
     for axes, (title, members) in zip(grid, panels.items(), strict=False):
+        step = math.ceil(sum(len(pairs[name][0]) for name in members) / MOST_DOTS)
         for name in members:
-            axes.plot(*pairs[name], ".", ms=2.5, mew=0, color=colours[name], rasterized=True)
+            some = np.array(pairs[name])[:, ::step]
+            axes.plot(*some, ".", ms=3, mew=0, color=colours[name], gid=name)
         axes.plot(ends, ends * factor, "--", color=COLOURS[1], lw=0.9)
         axes.plot(ends, ends, "--", color="black", lw=0.9)
         axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
@@ -143,24 +178,25 @@ def _violin(
     colour: Any,
     bounds: tuple[float, float] | None,
 ) -> None:
-    """The central 99% of the finite values, and the median of all."""
+    """The central 99% of the finite values, as wide as their share is, and the median of all."""
     finite = values[np.isfinite(values)]
     scaled = np.log(finite) if bounds else finite
     if len(finite) >= 10 and np.ptp(scaled) > 1e-6:
         lowest, highest = np.quantile(scaled, [0.005, 0.995])
-        levels = np.linspace(lowest, highest, 100)
+        levels = np.linspace(lowest, highest, 60)
         bandwidth = scaled.std() * len(scaled) ** -0.2
         density = np.exp(-(((levels[:, None] - scaled) / bandwidth) ** 2) / 2).sum(1)
-        half = density / density.max() * width / 2
+        half = density / density.max() * width / 2 * len(finite) / len(values)
         heights = np.exp(levels) if bounds else levels
         axes.fill_betweenx(heights, place - half, place + half, color=colour, alpha=0.7, lw=0)
     else:
         points = np.unique(finite)[:10]
         axes.plot(np.full(len(points), place), points, ".", color=colour)
     if np.isfinite(middle := median(values)):
-        axes.hlines(middle, place - width / 2.2, place + width / 2.2, color="black", lw=1.3)
+        across = place + np.array([-1, 0, 1]) * width / 2.2
+        axes.plot(across, [middle] * 3, color="black", lw=1.3, gid="median")
     for bound, side, mark in zip(bounds or (), (-np.inf, np.inf), ("▼\n{}", "{}\n▲"), strict=False):
         if (share := np.sum(values == side) / max(len(values), 1)) >= 0.01:
             align = "top" if side < 0 else "bottom"
             text = mark.format(f"{share:.0%}")
-            axes.text(place, bound, text, ha="center", va=align, size=5.5, color=colour)
+            axes.text(place, bound, text, ha="center", va=align, size=7, color=colour)

@@ -4,14 +4,16 @@ import base64
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from earspan.results.terms import TERMS
 from earspan.stats.windows import STATUSES
 
 if TYPE_CHECKING:
     from earspan.analyses.windows.result import WindowsResult
 
-BYTES = 4_800_000  # which base64 makes 6.4 MB
+BYTES = 4_500_000  # which base64 makes 6 MB
 CURVES, FEWEST_POINTS, MOST_POINTS = 3, 16, 120
 
 
@@ -59,12 +61,23 @@ def unit_curves(result: "WindowsResult") -> dict[str, Any]:
             }
         )
     return {
-        "durations": (1000 * durations).tolist(),
+        "durations": (1000 * durations).round(2).tolist(),
         "threshold": float(data.threshold),
         "statuses": STATUSES,
+        "meanings": {name: TERMS[name] for name in STATUSES[1:]},
         "every": every,
         "layers": layers,
     }
+
+
+def durations_table(result: "WindowsResult") -> pd.DataFrame:
+    data = result.dataset
+    columns = {
+        "duration (ms)": [f"{1000 * each:.4g}" for each in data.duration.values],
+        "segments": data.segments.values,
+        "times the audio was used": [f"{each:.2f}" for each in data.reuse.values],
+    }
+    return pd.DataFrame(columns)
 
 
 def _bytes(correlations: NDArray[np.floating]) -> str:

@@ -116,13 +116,20 @@ class Result(ABC):
     def readable_tables(self) -> list[pd.DataFrame]:
         """The summary as text, for the terminal and the report."""
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Those that are saved, by the names of their files."""
+        others = {f"{name}.csv": getattr(self, name)() for name in self.more_tables}
+        return {self.rows_file: self.to_dataframe()} | others
+
     def other_files(self) -> dict[str, bytes | None]:
         """What is saved beside the tables, by name. None removes one that an earlier run left."""
         return {}
 
     def plot(self) -> "Figure":
         """The main figure, in matplotlib."""
-        return load(ANALYSES[self.kind].figures).plot(self)
+        figure = load(ANALYSES[self.kind].figures).plot(self)
+        load("report.drawing:panels_of")(figure)  # which hides any that are empty
+        return figure
 
     def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
         """Write `result.nc` and the tables, whole or not at all."""
@@ -142,8 +149,8 @@ class Result(ABC):
                 encoded = self.dataset.to_netcdf(engine="h5netcdf", encoding=packing)
                 with data.open("wb") as file:
                     file.writelines([encoded, sealed(encoded)])
-                for method in ["to_dataframe", *self.more_tables]:
-                    write_table(getattr(self, method)(), drafts.pop(0))
+                for table in self.tables().values():
+                    write_table(table, drafts.pop(0))
                 for draft, content in zip(drafts, contents.values(), strict=True):
                     draft.write_bytes(content)
             for left in others.keys() - contents.keys() if was_result else []:

@@ -112,13 +112,16 @@ def _remove_if_empty(folders: list[Path]) -> None:
 
 
 def write_table(table: "pd.DataFrame", path: Path, digits: int = 6) -> None:
-    """Write a CSV or TSV file in which no text can act as a spreadsheet formula."""
+    path.write_bytes(encoded_table(table, "\t" if path.suffix == ".tsv" else ",", digits))
+
+
+def encoded_table(table: "pd.DataFrame", separator: str, digits: int = 6) -> bytes:
+    """As a CSV or TSV file in which no text can act as a spreadsheet formula."""
     safe = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-    separator = "\t" if path.suffix == ".tsv" else ","
     text = safe.to_csv(sep=separator, index=False, float_format=f"%.{digits}g")
     # Without its mark, Excel takes UTF-8 for the system's own encoding.
     marked = separator == "," and not text.isascii()
-    path.write_bytes(text.encode("utf-8-sig" if marked else "utf-8"))
+    return text.encode("utf-8-sig" if marked else "utf-8")
 
 
 @contextmanager

@@ -28,7 +28,7 @@ def example_maps(
                 "frame_seconds": maps.frame_seconds(head.layer),
                 "tokens": json.dumps(heard.tokens),
             }
-            data = _shrunk(matrix, LARGE if head in studied else SMALL)
+            data = shrunk(matrix, LARGE if head in studied else SMALL)
             examples[name] = xr.Variable((f"{name}_step", f"{name}_frame"), data, attributes)
     return examples
 
@@ -47,7 +47,7 @@ def with_coordinates(kept: xr.DataArray) -> xr.DataArray:
     return xr.DataArray(kept.values, coordinates, ("step", "frame"), "weight", kept.attrs)
 
 
-def _shrunk(matrix: Matrix, most: int) -> Matrix:
+def shrunk(matrix: Matrix, most: int) -> Matrix:
     """By maxima, which keep a thin ridge in view."""
     for axis, size in enumerate(matrix.shape):
         matrix = np.fmax.reduceat(matrix, range(0, size, math.ceil(size / most)), axis)

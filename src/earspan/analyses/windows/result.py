@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from itertools import product
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,16 @@ from earspan.analyses.windows.dataset import (
 )
 from earspan.analyses.windows.layers import LayerMedians, layer_medians
 from earspan.analyses.windows.options import THRESHOLD
-from earspan.errors import EarspanError
+from earspan.errors import EarspanError, check_number
+from earspan.registry import ANALYSES, load
 from earspan.results.result import Result
 from earspan.stats.adaptation import ranked_index, yoking_index
 from earspan.stats.medians import Difference, Median, difference, holm
 from earspan.stats.ranks import median, quantiles, rank_sum
 from earspan.stats.windows import STATUSES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 COLUMNS = ["layer", "unit", "stretch", "window_ms", "low_ms", "high_ms", "status", "plateau"]
 COLUMNS += [*ADAPTATION_COLUMNS, *REACH_COLUMNS, "reach_status"]
@@ -120,6 +124,13 @@ class WindowsResult(Result):
         index = self.layers.index(layer)
         names = {f"lag_{index}": "lag", f"unit_{index}": "unit"}
         return self.dataset[f"correlation_{index}"].rename(names).rename("correlation")
+
+    def plot_unit(self, layer: str, unit: int, *, stretch: float = 1.0) -> "Figure":
+        """One unit's correlation curves at every duration, and the peaks that give its window."""
+        check_number("unit", unit, 0, self.curves(layer).sizes["unit"] - 1, whole=True)
+        if stretch not in (factors := self.dataset.stretch.values.tolist()):
+            raise EarspanError(f"stretch must be one of this run's, {factors}, not {stretch}.")
+        return load(ANALYSES[self.kind].figures).plot_unit(self, layer, unit, stretch)
 
     def directions(self, layer: str) -> NDArray[np.float32]:
         """A layer's directions [unit, direction], from a run with `directions`, fastest first.

@@ -15,7 +15,14 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from earspan.analyses.attention.maps import Head
 from earspan.analyses.attention.result import BASELINES, AttentionResult
-from earspan.report.drawing import COLOURS, STYLE, new_figure, plain_log_ticks, with_interval
+from earspan.report.drawing import (
+    COLOURS,
+    STYLE,
+    heatmap,
+    new_figure,
+    plain_log_ticks,
+    with_interval,
+)
 
 MOST_TOKENS = 30  # that are named beside a map
 
@@ -104,7 +111,8 @@ def plot_overview(result: AttentionResult) -> Figure:
         axes = figure.add_subplot(rows, 2, number)
         grid = np.full(tuple(summary[["layer", "head"]].max() + 1), np.nan)
         grid[summary.layer, summary["head"]] = summary[column] * (100 if "gain" in column else 1)
-        figure.colorbar(axes.imshow(grid, aspect="auto", origin="lower"), ax=axes)
+        up, across = (np.arange(size + 1) - 0.5 for size in grid.shape)
+        heatmap(axes, across, up, grid)
         for row in summary[summary.studied].to_dict("records"):
             circle = {"boxstyle": "circle,pad=0.15", "fc": "white", "lw": 0.6}
             steps = f"{row['steps_that_matter']:.0f}"
@@ -158,9 +166,12 @@ def draw_map(axes: Axes, weights: xr.DataArray) -> None:
     (steps, frames), seconds = weights.attrs["shape"], weights.attrs.get("frame_seconds", np.nan)
     timed, worded = np.isfinite(seconds), "token" in weights.coords
     width = frames * seconds if timed else frames
-    extent = (0, width, 0, width if timed and not worded else steps)
-    image = axes.imshow(weights, None, PowerNorm(0.5), aspect="auto", origin="lower", extent=extent)
-    axes.figure.colorbar(image, ax=axes, label="Weight")
+    ends = width, width if timed and not worded else steps
+    edges = (
+        np.linspace(0, end, size + 1) for end, size in zip(ends, weights.shape[::-1], strict=True)
+    )
+    across, up = edges
+    heatmap(axes, across, up, weights.values, "Weight", norm=PowerNorm(0.5))
     axes.set_xlabel("Time (s)" if timed else "Frame")
     if worded:
         shown = slice(None, None, math.ceil(len(weights) / MOST_TOKENS))

@@ -80,7 +80,16 @@ def _draw_series(
         for side, marker in [(-np.inf, "v"), (np.inf, "^")]:
             if (outside := rows["median"] == side).any():
                 axes.scatter(rows.step[outside], middle[outside], 50, marker=marker, color=colour)
-    axes.plot(rows.step, middle, "o-", ms=3, lw=1.2, color=colour, label=label)
+    axes.plot(
+        rows.step,
+        middle,
+        "o-",
+        ms=3,
+        lw=1.2,
+        color=colour,
+        label=label,
+        gid=rows.layer.iloc[0] if len(rows) else None,
+    )
     axes.fill_between(rows.step, ends.low, ends.high, color=colour, alpha=0.25, lw=0)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from earspan.analyses.neural.result import WidthsResult
 from earspan.report.drawing import COLOURS, STYLE, new_figure, violins
@@ -14,12 +15,10 @@ from earspan.results.result import number
 
 # Published medians. The rings are distances from primary auditory cortex.
 HUMAN_CORTEX = {
-    "width_ms": (
-        "Human auditory cortex\n(Norman-Haignere et al. 2022)",
-        {"0 to 10 mm: ": 74.0, "10 to 20 mm: ": 136.0, "20 to 30 mm: ": 274.0},
-    ),
-    "yoking": ("Human auditory cortex\n(Norman-Haignere et al. 2024)", {"": 0.04}),
+    "width_ms": {"0 to 10 mm": 74.0, "10 to 20 mm": 136.0, "20 to 30 mm": 274.0},
+    "yoking": {"cortex": 0.04},
 }
+SOURCE = "Human auditory cortex, by distance from its primary area (Norman-Haignere et al. 2022{})"
 
 
 @rc_context(STYLE)
@@ -73,7 +72,7 @@ def draw_widths(runs: Mapping[str, pd.DataFrame], ends: tuple[float, float]) -> 
     panels = [("width_ms", "Width (ms)", ends), ("center_ms", "Centre, in the past (ms)", None)]
     if any("yoking" in table and table.yoking.notna().any() for table in runs.values()):
         panels.append(("yoking", "Yoking (0 time, 1 structure)", None))
-    figure = new_figure(1.2 + 2.5 * len(panels))
+    figure = new_figure(0.5 + 3.3 * len(panels))
     every = figure.subplots(len(panels), sharex=True)
     for axes, (column, label, bounds) in zip(every, panels, strict=True):
         values = {
@@ -85,15 +84,15 @@ def draw_widths(runs: Mapping[str, pd.DataFrame], ends: tuple[float, float]) -> 
         if axes is not every[0] and (legend := axes.get_legend()):
             legend.remove()
         if column in HUMAN_CORTEX:
-            _mark_published(axes, *HUMAN_CORTEX[column])
+            _mark_published(axes, HUMAN_CORTEX[column])
+    dashed = Line2D([], [], color="0.45", lw=0.8, ls="--")
+    source = SOURCE.format(", 2024" if len(panels) > 2 else "")
+    figure.legend([dashed], [source], loc="outside lower center")
     return figure
 
 
-def _mark_published(axes: Axes, source: str, values: dict[str, float]) -> None:
-    for value in values.values():
+def _mark_published(axes: Axes, values: dict[str, float]) -> None:
+    for name, value in values.items():
         axes.axhline(value, color="0.45", lw=0.8, ls="--", zorder=0)
-    side = axes.secondary_yaxis("right")
-    side.set_yticks(list(values.values()), [f"{name}{x:g}" for name, x in values.items()], size=8)
-    side.set_yticks([], minor=True)
-    side.set_ylabel(source, size=8)
-    side.spines["right"].set_visible(False)
+        where = axes.get_yaxis_transform()
+        axes.text(0.005, value, name, size=7, color="0.3", va="bottom", transform=where)

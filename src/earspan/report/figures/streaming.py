@@ -22,7 +22,7 @@ def plot(result: ContextResult) -> Figure:
         ):
             rows = curves[(curves.layer == layer) & (curves.side == side)]
             label = f" {layer}" if index in named else None
-            axes.plot(rows.context_ms, 100 * rows.change, color=shade, lw=1, label=label)
+            axes.plot(rows.context_ms, 100 * rows.change, color=shade, lw=1, label=label, gid=layer)
         axes.fill_between(
             rows.context_ms, 100 * rows.low, 100 * rows.high, color=shade, alpha=0.3, lw=0
         )

@@ -27,7 +27,7 @@ def plot(result: WindowsResult) -> Figure:
     """The paper's figure 3 and, if speech was stretched, its figures 4g and 4h."""
     (_, natural), *others = result.ranked().groupby("stretch", sort=False)
     summaries = dict(iter(result.summary().groupby("stretch")))
-    figure = new_figure(7.5 if others else 4.5)
+    figure = new_figure(8.4 if others else 4.5)
     grid = figure.subplots(1 + bool(others), sharex=True, squeeze=False)[:, 0]
     intervals = {"": intervals_by_layer(summaries[1], "median_low_ms", "median_high_ms")}
     draw_windows(grid[0], result.layers, {"": natural}, intervals, result.bounds)
@@ -91,7 +91,13 @@ def plot_peaks(result: WindowsResult) -> Figure:
     ):
         peaks = data.peak.values[:, (data.layer == layer) & data.plateau.notnull()]
         medians = np.median(peaks, axis=1) if peaks.size else durations * np.nan
-        layers.plot(durations, medians, color=shade, label=f" {layer}" if index in named else None)
+        layers.plot(
+            durations,
+            medians,
+            color=shade,
+            label=f" {layer}" if index in named else None,
+            gid=layer,
+        )
     for axes, title in [(units, "Example units"), (layers, "Median of each layer")]:
         axes.axhline(data.threshold, color="0.4", lw=0.7)
         axes.set_xlim(durations[0] / 1.2, durations[-1] * 1.2)
@@ -99,6 +105,32 @@ def plot_peaks(result: WindowsResult) -> Figure:
         axes.legend(fontsize=7, loc="lower right")
         plain_log_ticks(axes.xaxis)
     units.set_ylabel("Peak cross-context correlation")
+    return figure
+
+
+@rc_context(STYLE)
+def plot_unit(result: WindowsResult, layer: str, unit: int, stretch: float) -> Figure:
+    """Correlation against lag at every duration, and the peaks that give the window."""
+    data, curves = result.dataset.sel(stretch=stretch), result.curves(layer).sel(stretch=stretch)
+    own = data.isel(channel=np.flatnonzero(data.layer.values == layer)[unit])
+    durations, figure = 1000 * data.duration.values, new_figure(3.6)
+    by_lag, by_duration = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
+    colours = shades(len(durations))
+    for curve, colour in zip(curves.isel(unit=unit), colours, strict=True):
+        by_lag.plot(1000 * curves.lag, curve, color=colour, lw=1)
+    by_lag.set(xlabel="Lag from segment onset (ms)", ylabel="Cross-context correlation")
+    by_duration.plot(durations, own.peak, color="0.6", lw=1, zorder=1)
+    by_duration.scatter(durations, own.peak, 16, colours)
+    by_duration.axhline(data.threshold, color="0.4", lw=0.7, ls="--")
+    by_duration.set(xscale="log", xlabel="Segment duration (ms)", ylim=(-0.25, 1.05))
+    plain_log_ticks(by_duration.xaxis)
+    found = status = str(own.status.item())
+    if status == "ok":
+        by_duration.axvline(own.window_ms.item(), color=COLOURS[1], lw=1)
+        found = "{:.0f} ms ({:.0f} to {:.0f})".format(
+            *(own[x].item() for x in ("window_ms", "low_ms", "high_ms"))
+        )
+    figure.suptitle(f"{layer}, unit {unit}: {found}", size=10)
     return figure
 
 
@@ -133,7 +165,7 @@ def plot_reach(result: WindowsResult) -> Figure:
         if share >= 0.01:
             where = axes.get_xaxis_transform()
             axes.text(
-                place, 0.99, f"▲\n{share:.0%}", ha="center", va="top", size=5.5, transform=where
+                place, 0.99, f"▲\n{share:.0%}", ha="center", va="top", size=7, transform=where
             )
     axes.axhline(0, color="0.4", lw=0.7)
     axes.margins(y=0.1)
