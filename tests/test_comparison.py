@@ -39,7 +39,7 @@ def test_a_comparison_finds_the_layer_that_differs(tmp_path):
     loaded = earspan.load_result(tmp_path)
     pd.testing.assert_frame_equal(loaded.summary(), comparison.summary())
     earspan.write_report(loaded, tmp_path / "report.html")
-    assert (tmp_path / "report.html").read_text().count("<img") == 2
+    assert (tmp_path / "report.html").read_text().count("<figure data-chart") == 2
 
 
 def test_different_ranges_and_layer_names_make_no_false_difference():

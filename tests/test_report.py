@@ -1,41 +1,162 @@
-"""The report in a browser, and at the size of a large model."""
+"""The report in a real browser, for every kind of result, and at the size of a large model."""
 
+import io
 import re
 import shutil
-import subprocess
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from known import boxcars, measure
+from known import RATE, boxcars, measure, white_noise
+from playwright.sync_api import sync_playwright
+from test_heads import Encoder
 
 import earspan
 from earspan.analyses.windows.options import PAPER_DURATIONS
+from earspan.registry import ANALYSES
 
-CHOOSE = """<script>
-document.getElementById("layer").selectedIndex = 1;
-document.getElementById("unit").value = 3;
-document.getElementById("unit").dispatchEvent(new Event("input"));
-</script>"""
+STORED = sorted((Path(__file__).parent / "format1").glob("*.nc"))
+AWKWARD = "</script><b>層"
+SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll("section:not([hidden]) svg text")]
+    .filter(each => each.textContent).map(each => each.getBoundingClientRect())
+    .map(box => Math.max(box.width, box.height)))"""
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_choosing_a_layer_and_a_unit_draws_its_curves(tmp_path):
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a result's report with no network. An error or a request fails the test."""
+    context, faults = browser.new_context(offline=True), []
+
+    def open_report(result, width=1280):
+        earspan.write_report(result, tmp_path / "report.html")
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("request", lambda each: each.url.startswith("http") and faults.append(each.url))
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto((tmp_path / "report.html").as_uri())
+        page.wait_for_selector("body[data-drawn=overview]")
+        return page
+
+    yield open_report
+    context.close()
+    assert not faults
+
+
+def show(page, view):
+    page.click(f"nav a[data-view={view}]")
+    page.wait_for_selector(f"body[data-drawn={view}]")
+
+
+def check_on_a_phone(page, result):
+    assert page.inner_text(".finding") == result.finding()
+    for link in page.query_selector_all("nav a"):
+        show(page, link.get_attribute("data-view"))
+        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        assert page.evaluate(SMALLEST_TEXT) >= 10
+        for chart in page.query_selector_all("section:not([hidden]) .js-plotly-plot"):
+            assert chart.evaluate("chart => chart.data.length")
+    assert page.query_selector(".js-plotly-plot")
+
+
+@pytest.fixture(scope="module")
+def two_layers():
     short, long = boxcars(0.1), boxcars(0.3)
-    result = measure(lambda x: {"</script>": short(x), "long": long(x)})
-    page = tmp_path / "report.html"
-    earspan.write_report(result, page)
-    page.write_text(page.read_text(encoding="utf-8") + CHOOSE, encoding="utf-8")
-    quiet = "headless no-sandbox disable-gpu no-first-run disable-background-networking "
-    quiet += f"disable-component-update disable-sync dump-dom user-data-dir={tmp_path / 'profile'}"
-    command = ["chromium", *(f"--{flag}" for flag in quiet.split()), page.as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    window = result.to_dataframe().query("layer == 'long' and unit == 3").window_ms.item()
-    assert f"Unit 3: {window:.0f} ms" in shown
-    # The last line is the peaks, which for a boxcar rise to 1, at 29 on the page.
-    points = re.findall(r'<polyline points="([^"]*)"', shown)[-1]
-    heights = [float(point.split(",")[1]) for point in points.split()]
-    assert heights[0] > 170
-    assert heights[-1] == pytest.approx(29, abs=2)
+    return measure(lambda x: {AWKWARD: short(x), "long": long(x)})
+
+
+@pytest.mark.parametrize("file", STORED, ids=lambda file: file.stem)
+def test_every_view_of_a_stored_result_is_drawn_and_fits_a_phone(file, opened):
+    result = earspan.load_result(file)
+    check_on_a_phone(opened(result, 400), result)
+
+
+def test_an_audit_fits_a_phone(opened):
+    result = earspan.audit_streaming(earspan.wrap(boxcars(0.1, ahead=40), RATE), progress=False)
+    check_on_a_phone(opened(result, 400), result)
+
+
+def test_a_real_recognisers_word_errors_fit_a_phone(data, opened):
+    files = sorted((data / "librispeech" / "test-clean").rglob("*.flac"))[:4]
+    least = {"excerpts": 8, "excerpt": 1, "wer_seconds": 1, "contexts": [0, 0.25], "chunk": 4}
+    result = earspan.measure_context(
+        "facebook/wav2vec2-base-960h", files, layers="lm_head", progress=False, **least
+    )
+    page = opened(result, 400)
+    check_on_a_phone(page, result)
+    assert "word error" in page.text_content("#overview").lower()
+
+
+def test_whispers_alignment_heads_fit_a_phone(data, opened):
+    files = sorted((data / "librispeech" / "test-clean").rglob("*.flac"))[:5]
+    result = earspan.find_alignment_heads(
+        "openai/whisper-tiny", files, language="en", progress=False
+    )
+    check_on_a_phone(opened(result, 400), result)
+
+
+def test_no_kind_of_result_is_left_out_above():
+    assert {file.stem for file in STORED} | {"audit", "alignment_heads"} == set(ANALYSES)
+
+
+def test_the_first_screen_has_the_answer_and_the_layers_names(two_layers, opened):
+    page = opened(two_layers)
+    names = page.query_selector(".js-plotly-plot").query_selector_all(".xtick text")
+    assert [each.text_content() for each in names] == [AWKWARD, "long"]
+    assert all(each.bounding_box()["y"] < 780 for each in names)
+    assert re.search(r"\d+ ms \(\d+ to \d+\)", page.inner_text(".finding"))
+
+
+def test_a_chosen_unit_has_an_address_and_survives_the_back_button(two_layers, opened):
+    page = opened(two_layers)
+    show(page, "units")
+    page.select_option("#layer", "long")
+    page.wait_for_function("location.hash.includes('layer=long')")
+    page.fill("#unit", "3")
+    page.press("#unit", "Enter")
+    page.wait_for_function("location.hash.includes('unit=3')")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_selector("body[data-drawn=units]")
+
+    units = two_layers.to_dataframe().query("layer == 'long'")
+    assert page.input_value("#layer") == "long"
+    assert page.inner_text("#verdict").startswith(f"Unit 3: {units.window_ms.iloc[3]:.0f} ms")
+    peaks = page.evaluate("document.getElementById('peaks').data[0]")
+    truth = np.minimum(np.array(peaks["x"]) / 300, 1)  # a boxcar's, but for the crossfade
+    np.testing.assert_allclose(peaks["y"], truth, atol=0.15)
+    with page.expect_download() as download:
+        page.click("#unit-table")
+    taken = pd.read_csv(io.StringIO(Path(download.value.path()).read_text()))
+    np.testing.assert_allclose(taken.window_ms, units.window_ms, atol=0.51)
+
+
+def test_heads_are_sorted_and_picked_and_their_maps_have_seconds(opened):
+    audio = [white_noise(3, seed=seed) for seed in range(6)]
+    job = {"sample_rate": RATE, "history": 1, "cells": 1000, "progress": False}
+    result = earspan.explain_attention(earspan.wrap(Encoder(), RATE), audio, **job)
+    page = opened(result)
+    show(page, "heads")
+    page.click("#head-table th:has-text('ahead')")
+    page.wait_for_selector("#head-table th[aria-sort=descending]")
+    page.click("#head-table tbody tr")
+    page.wait_for_selector("#head-table tbody tr:first-child[aria-selected=true]")
+    drawn = page.evaluate("document.getElementById('map').data[0]")
+    np.testing.assert_allclose(drawn["z"], result.example_map(0, 1), atol=0.005)
+    assert max(drawn["x"]) == pytest.approx(3, abs=0.05)
+
+
+def test_exported_figures_hold_no_bitmaps(tmp_path):
+    for file in earspan.write_figures(earspan.load_result(STORED[0]), tmp_path):
+        assert not re.search(rb"<image|/Subtype /Image", file.read_bytes()), file.name
 
 
 def test_a_report_of_50_000_units_is_under_10_mb(tmp_path):
@@ -46,4 +167,4 @@ def test_a_report_of_50_000_units_is_under_10_mb(tmp_path):
     )
     earspan.write_report(earspan.WindowsResult(large), tmp_path / "report.html")
     assert (tmp_path / "report.html").stat().st_size < 10e6
-    assert '"every": 1,' in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert '"every":1,' in (tmp_path / "report.html").read_text(encoding="utf-8")
