@@ -3,7 +3,9 @@ BIN := .venv/bin
 
 .PHONY: demo test lock
 
-demo: .venv/installed
+demo:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
 	$(BIN)/earspan demo --overwrite
 
 test: .venv/installed
