@@ -76,9 +76,12 @@ def test_the_examples_run(page, stage, tmp_path, monkeypatch):
             assert done.exit_code == 0, done.output
 
 
-def test_the_api_reference_is_up_to_date():
-    script = runpy.run_path(ROOT / "scripts" / "write_api_reference.py")
-    assert script["PAGE"].read_text(encoding="utf-8") == script["reference"]()
+@pytest.mark.parametrize(
+    ("name", "function"), [("write_api_reference", "reference"), ("write_glossary", "glossary")]
+)
+def test_a_written_page_is_up_to_date(name, function):
+    script = runpy.run_path(ROOT / "scripts" / f"{name}.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script[function]()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

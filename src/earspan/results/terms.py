@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 TERMS = {
+    "unit": "One number that a layer gives for every frame, such as one neuron's output.",
+    "segment": "A short piece of sound, which is played twice between different neighbours.",
     "window": "How long a stretch of sound a unit draws on: the shortest segment to which it "
     "responds much the same, whatever sound comes before and after.",
     "quartiles": "The middle half of the units lie between these two values.",
