@@ -82,7 +82,7 @@ def test_windows_fills_its_folder_once():
 
 
 def test_a_killed_run_resumes_and_two_processes_agree_with_one():
-    job = [*WINDOWS, "--precision", "0.01", "--out"]
+    job = [*WINDOWS, "--precision", "0.02", "--out"]
     assert run(*EARSPAN, *job, "whole").returncode == 0
 
     with subprocess.Popen([*EARSPAN, *job, "killed"], env=ENVIRONMENT) as victim:

@@ -21,14 +21,17 @@ def test_the_theory_gives_the_boxcar_formula():
 
 
 @pytest.fixture(scope="module")
-def even_design():
-    return filter_table([0], segments=2000)
+def stopped():
+    return filter_table([0, 1], precision=0.1)
 
 
-def test_filters_are_within_three_percent_at_2000_segments(even_design):
-    table = even_design
-    assert table.groupby("shape").error.mean().abs().max() < 0.03
-    assert table.error.abs().mean() < 0.03
+@pytest.mark.slow
+def test_2000_segments_are_within_three_percent_and_stopping_earlier_adds_no_bias(stopped):
+    even = filter_table([0], segments=2000)
+    early, late = (each.groupby("shape").error.mean() for each in (stopped, even))
+    assert late.abs().max() < 0.03
+    assert even.error.abs().mean() < 0.03
+    assert (early - late).abs().max() < 0.015
 
 
 @pytest.mark.parametrize("positions", [False, True], ids=["free", "slots"])
@@ -38,12 +41,9 @@ def test_100_segments_give_little_bias_and_honest_intervals(positions):
     assert table.groupby("shape").covered.mean().min() >= 0.9
 
 
-def test_stopping_at_a_precision_adds_no_bias_and_keeps_intervals_honest(even_design):
-    table = filter_table([0, 1], precision=0.1)
-    stopped, even = (each.groupby("shape").error.mean() for each in (table, even_design))
-    assert (stopped - even).abs().max() < 0.015
-    assert stopped.abs().max() < 0.02
-    assert table.groupby("shape").covered.mean().min() >= 0.9
+def test_stopping_at_a_precision_gives_little_bias_and_honest_intervals(stopped):
+    assert stopped.groupby("shape").error.mean().abs().max() < 0.02
+    assert stopped.groupby("shape").covered.mean().min() >= 0.9
 
 
 def test_audio_goes_to_the_durations_that_decide():

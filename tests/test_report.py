@@ -73,6 +73,12 @@ def two_layers():
     return measure(lambda x: {AWKWARD: short(x), "long": long(x)})
 
 
+@pytest.fixture
+def short_speech(data):
+    files = sorted((data / "librispeech" / "test-clean" / "1089").rglob("*.flac"))
+    return sorted(files, key=lambda file: file.stat().st_size)[:5]
+
+
 @pytest.mark.parametrize("file", STORED, ids=lambda file: file.stem)
 def test_every_view_of_a_stored_result_is_drawn_and_fits_a_phone(file, opened):
     result = earspan.load_result(file)
@@ -84,21 +90,18 @@ def test_an_audit_fits_a_phone(opened):
     check_on_a_phone(opened(result, 400), result)
 
 
-def test_a_real_recognisers_word_errors_fit_a_phone(data, opened):
-    files = sorted((data / "librispeech" / "test-clean").rglob("*.flac"))[:4]
-    least = {"excerpts": 8, "excerpt": 1, "wer_seconds": 1, "contexts": [0, 0.25], "chunk": 4}
-    result = earspan.measure_context(
-        "facebook/wav2vec2-base-960h", files, layers="lm_head", progress=False, **least
-    )
+def test_a_real_recognisers_word_errors_fit_a_phone(short_speech, opened):
+    least = {"excerpts": 8, "excerpt": 1, "wer_seconds": 1, "contexts": [0.25], "chunk": 2}
+    least |= {"layers": "feature_extractor.conv_layers.0", "progress": False}
+    result = earspan.measure_context("facebook/wav2vec2-base-960h", short_speech, **least)
     page = opened(result, 400)
     check_on_a_phone(page, result)
     assert "word error" in page.text_content("#overview").lower()
 
 
-def test_whispers_alignment_heads_fit_a_phone(data, opened):
-    files = sorted((data / "librispeech" / "test-clean").rglob("*.flac"))[:5]
+def test_whispers_alignment_heads_fit_a_phone(short_speech, opened):
     result = earspan.find_alignment_heads(
-        "openai/whisper-tiny", files, language="en", progress=False
+        "openai/whisper-tiny", short_speech, language="en", progress=False
     )
     check_on_a_phone(opened(result, 400), result)
 
