@@ -101,6 +101,16 @@ def test_a_head_that_favours_fixed_frames_in_no_order_is_not_chosen_and_upholds_
     assert "holds" not in set(alone.claims().verdict)
 
 
+def test_a_first_row_unlike_the_others_is_no_order():
+    rng = np.random.default_rng(0)
+    logits = 0.5 * rng.standard_normal((100, 25, 60)) + rng.standard_normal((100, 1, 60))
+    logits[:, 0] = rng.standard_normal((100, 60))
+    weights = np.exp(logits) / np.exp(logits).sum(2, keepdims=True)
+    result = earspan.explain_attention(weights, history=[1, 4], cells=20_000, progress=False)
+    assert abs(result.summary().order_gain.item()) < 0.005
+    assert "holds" not in result.claims().verdict.tolist()
+
+
 def test_rows_cut_from_a_longer_softmax_or_under_a_mask_are_at_chance():
     rng = np.random.default_rng(0)
     cut = [rng.dirichlet(np.ones(400), 15)[:, :frames] for frames in range(30, 390, 6)]

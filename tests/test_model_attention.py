@@ -47,6 +47,9 @@ def test_speech2text_cross_attention_is_what_transformers_reports(tmp_path, monk
         def encode(self, text, **_):
             return [5, 6, 7]
 
+        def decode(self, tokens, **_):
+            return "".join(map(str, tokens))
+
     network = save("Speech2TextForConditionalGeneration", tmp_path)
     monkeypatch.setattr(
         hf.AutoTokenizer, "from_pretrained", lambda *_, **__: Tokenizer(range(9999))
@@ -75,7 +78,7 @@ def test_a_wrapped_transformer_is_studied_and_long_audio_is_heard_in_parts():
     result = earspan.explain_attention(
         model, white_noise(200), sample_rate=1000, history=1, cells=1000, progress=False
     )
-    assert result.studied == [(0, 0), (0, 1)]
+    assert result.summary()["head"].tolist() == [0, 1]
     assert result.dataset.utterances == 10
     assert "heard in equal parts" in result.notes[0]
     with pytest.raises(EarspanError, match="No attention was found"):

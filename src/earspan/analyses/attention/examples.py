@@ -67,13 +67,13 @@ def held_out(utterances: Indices, rng: np.random.Generator) -> Indices:
     return shuffled[: max(round(HELD_OUT * len(shuffled)), 2)]
 
 
-def shuffled_rows(levels: Levels, rng: np.random.Generator) -> Levels:
-    """The rows in a random order, under the same mask.
+def shuffled_rows(levels: Levels, rng: np.random.Generator, first: int = 0) -> Levels:
+    """The rows from `first` on in a random order, under the same mask.
 
     Masked cells that move into view take levels drawn from the rest of the matrix.
     """
     unmasked = levels > 0
-    moved = rng.permutation(levels)
+    moved = np.concatenate([levels[:first], rng.permutation(levels[first:])])
     gaps = moved == 0
     moved[gaps] = rng.choice(levels[unmasked], np.count_nonzero(gaps))
     return moved * unmasked

@@ -153,8 +153,10 @@ class Study:
         return neighbourhoods(levels, self._split.tested, plan.lags, plan.cells, rng)
 
     def _shuffled_tasks(self) -> list[Task]:
+        """Rows that are never predicted stay in front, so the control predicts the same rows."""
         rng = np.random.default_rng(self._plan.seed)
-        return self._draw_tasks([shuffled_rows(each, rng) for each in self._levels])
+        first = 0 if self._plan.as_published else self._plan.lags
+        return self._draw_tasks([shuffled_rows(each, rng, first) for each in self._levels])
 
     def _score(self, history: tuple[int, ...], *, above: int) -> _Scores:
         """How well each value of p, and each baseline, tells whether a level is over `above`."""
