@@ -1,6 +1,8 @@
 """Each head's attention weights, caught as torch computes them, however a model asks for them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, cast
 
 import torch
@@ -48,9 +50,10 @@ def self_attention(
 
     A layer's states are the output of the last default layer before it. Where tokens are patches of
     a spectrogram, as `fold` says, weights are summed over bands into those between frames. A
-    layer's block is the next of `blocks` to fire, or by default of the default layers.
+    layer's block is the one of `blocks`, or by default of the default layers, that it runs in.
     """
     layers: list[Attention] = []
+    before: dict[str, int] = {}  # how many there were when each block began
     latest = torch.empty(0)
     length = round(model.block * model.sample_rate) if model.block else len(samples)
 
@@ -59,7 +62,11 @@ def self_attention(
         if name in model.default_layers and name in model.taps:
             latest = output
         if name in (blocks or model.default_layers):
-            layers[:] = [each._replace(block=each.block or name) for each in layers]
+            inside = slice(before.get(name, 0), None)
+            layers[inside] = [each._replace(block=each.block or name) for each in layers[inside]]
+
+    def begin(name: str, *_: object) -> None:
+        before[name] = len(layers)
 
     def add(weights: Tensor) -> None:
         tokens = weights.shape[-1]
@@ -71,11 +78,14 @@ def self_attention(
             states = latest[0, :real] if latest.shape[:-1] == (1, frames) else None
             layers.append(Attention(weights[:, :real, :real], states, states))
 
-    with Capture(add):
+    with Capture(add), ExitStack() as hooks:
         padded = functional.pad(samples, (0, length - len(samples)))
         watched = dict.fromkeys(
             name for name in (*model.default_layers, *blocks) if name in model.taps
         )
+        for name in watched:
+            module = model.taps[name].module
+            hooks.enter_context(module.register_forward_pre_hook(partial(begin, name)))
         for name, output in model.run(padded[None], watched, keep).items():
             keep(name, output)
     return layers
