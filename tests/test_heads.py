@@ -17,6 +17,7 @@ from earspan.analyses.attention.maps import Head, Heard, Maps
 from earspan.analyses.attention.paths import path_starts, sharpened
 from earspan.analyses.attention.traits import traits_of
 from earspan.inputs.corpus.alignments import Word
+from earspan.models.capture import self_attention
 
 
 @given(st.integers(2, 12), st.integers(4, 40), st.integers(0, 99))
@@ -114,6 +115,20 @@ def test_an_encoders_spans_stand_beside_its_windows_and_every_head_has_a_map(tmp
         result.alignment_heads()
     with pytest.raises(EarspanError, match="no decoder"):
         earspan.find_alignment_heads(model, audio, sample_rate=RATE)
+
+
+def test_heads_outside_the_measured_layers_get_no_window():
+    network = Encoder()
+    network.block = nn.Sequential(Banded(), Banded())
+    model = earspan.wrap(network, RATE)
+    found = self_attention(model, torch.randn(2000), blocks=["block.1"])
+    assert [each.block for each in found] == ["", "block.1"]
+
+
+def test_tokens_of_one_length_are_not_chosen_by_their_lengths():
+    maps = spoken(False)
+    maps.heard[:] = [each._replace(tokens=("a",) * 15) for each in maps.heard]
+    assert choose_heads(maps, range(15)).basis == "concentration"
 
 
 @pytest.mark.slow

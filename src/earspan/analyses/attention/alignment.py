@@ -18,6 +18,7 @@ Times = list[NDArray[np.float64]]
 CANDIDATES, MOST_HEADS, UNGUIDED_HEADS = 24, 8, 3
 CHOOSING_UTTERANCES, SCORING_UTTERANCES = 50, 100
 FEWEST_BOUNDARIES = 100  # with fewer aligned ones, the choice does without them
+FEWEST_LENGTHS = 4  # of tokens. Letters and the names of phones have fewer
 WORTH_A_HEAD = 0.005  # the share by which one more must improve the score
 TOLERANCE, WORST_ERROR = 0.05, 0.2  # seconds
 TOKEN_SECONDS = (0.04, 0.8)  # beyond which a token's duration is a slip or a pause
@@ -37,7 +38,7 @@ def choose_heads(maps: Maps, indices: Iterable[int]) -> Choice:
     candidates = by_concentration[:CANDIDATES]
     if sum(len(each.steps) for each in utterances.boundaries) >= FEWEST_BOUNDARIES:
         return Choice(_added_in_turn(utterances, candidates, utterances.nearness), BY_BOUNDARIES)
-    if any(maps.heard[index].tokens for index in utterances.indices):
+    if len(set(np.concatenate(utterances.letters)) - {0}) >= FEWEST_LENGTHS:
         return Choice(_added_in_turn(utterances, candidates, utterances.length_fit), BY_LENGTHS)
     return Choice(candidates[:UNGUIDED_HEADS], BY_CONCENTRATION)
 
@@ -54,7 +55,7 @@ def scores_of(maps: Maps, lists: dict[str, list[Head]], indices: Iterable[int]) 
             "within_50ms": [(each <= TOLERANCE + 1e-9).sum() for each in errors],
             "error_ms": [1000 * each.sum() for each in errors],
         }.items():
-            estimate = ratio(values, counts) if sum(counts) else (np.nan,) * 3
+            estimate = np.maximum(ratio(values, counts), 0) if sum(counts) else (np.nan,) * 3
             row |= dict(zip([column, f"{column}_low", f"{column}_high"], estimate, strict=True))
         rows.append(row | {"length_fit": float(utterances.length_fit(times)[0])})
     return pd.DataFrame(rows)

@@ -3,14 +3,17 @@
 import json
 
 import pandas as pd
+import xarray as xr
 
+from earspan.analyses.attention.gallery import with_coordinates
+from earspan.analyses.attention.maps import Head
 from earspan.errors import EarspanError
 from earspan.results.result import Result, number, percent, with_interval
 
 BASES = {
     "boundaries": "by their error at aligned word boundaries",
     "lengths": "without labels, by how well tokens' durations follow their letters",
-    "concentration": "by how concentrated they are, since matrices have no tokens",
+    "concentration": "by how concentrated they are, since there are no tokens of several lengths",
 }
 
 
@@ -34,6 +37,15 @@ class WithAlignmentHeads(Result):
         durations with their counts of letters.
         """
         return self.table("timing")
+
+    def example_map(self, layer: int, head: int, number: int = 0) -> xr.DataArray:
+        """A head's attention to a held-out utterance, [step, frame], with `token` and `seconds`.
+
+        A studied head has a second one. Large maps are reduced by their maxima.
+        """
+        if (name := f"map_{layer}_{head}_{number}") not in self.dataset:
+            raise EarspanError(f"This result has no map {number} of {Head(layer, head)}.")
+        return with_coordinates(self.dataset[name])
 
     def alignment_finding(self) -> str:
         basis = BASES[self.dataset.attrs["alignment_basis"]]

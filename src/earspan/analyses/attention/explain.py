@@ -78,6 +78,8 @@ def explain_attention(options: AttentionOptions) -> AttentionResult:
         split = split_utterances(maps, plan.lags, plan.seed, notes)
         timing = aligned(maps, split, source.shipped_heads) if maps.crossing else None
         traits = _beside_windows(traits_table(maps, timing.heads if timing else []), windows)
+        if timing and not options.screen:  # a few heads would time the tokens by themselves
+            traits = traits.drop(columns=traits.filter(regex="^(back|ahead|span)_").columns)
         with progress_bar("Growing trees", show=options.progress) as report:
             survey = survey_heads(maps, split, plan, asked, growers, report)
         shown = np.flatnonzero(split.tested & (np.array(maps.steps) > plan.lags)).tolist()
@@ -92,6 +94,8 @@ def explain_attention(options: AttentionOptions) -> AttentionResult:
     tables["head"] = tables["head"].merge(traits, on=["layer", "head"])
     if timing and options.screen:  # without it, only a few heads were there to choose from
         facts, tables["timing"] = facts | timing.facts, timing.scores
+    if windows and windows.dataset.model != facts["model"]:
+        notes.append(f"The windows are those of {windows.dataset.model}.")
     result = AttentionResult.of(tables.pop("row"), notes, facts, **tables)
     result.dataset.update(examples)
     return result.announced()
@@ -117,10 +121,10 @@ def find_alignment_heads(options: AlignmentOptions) -> AlignmentHeads:
         )
         source = _source_of(listener, kind)
         split = split_utterances(maps, 1, options.seed, source.notes)
-        heads, scores, facts = aligned(maps, split, source.shipped_heads)
+        heads, scores, facts, notes = aligned(maps, split, source.shipped_heads)
         examples = example_maps(maps, heads, [], np.flatnonzero(split.tested).tolist())
     facts |= source.facts | {"settings": json.dumps(options.settings())}
-    result = AlignmentHeads.of(pd.DataFrame(heads), source.notes, facts, timing=scores)
+    result = AlignmentHeads.of(pd.DataFrame(heads), source.notes + notes, facts, timing=scores)
     result.dataset.update(examples)
     return result.announced()
 
@@ -171,7 +175,8 @@ def _fill_from_arrays(maps: Maps, options: AttentionOptions) -> _Source:
         ]
     ):
         raise EarspanError(
-            "best, decode, encoder, language, device and phones need a model and audio."
+            "best, decode, encoder, alignments, dictionary, language and device need a model and "
+            "audio."
         )
     notes = add_matrices(maps, options.model, options.seed)
     return _Source(

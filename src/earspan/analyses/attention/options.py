@@ -105,7 +105,8 @@ class AlignmentOptions(Options):
     utterances: int = option(
         60,
         Number(FEWEST_UTTERANCES, 100_000, whole=True),
-        "The most to listen to. A fifth of them are held out for the score.",
+        "The most to listen to. A fifth, up to 100, are held out for the score. Heads are chosen "
+        "on up to 50.",
     )
     language: str | None = options.language_option()
     seed: int = options.seed_option("the utterances and their split")

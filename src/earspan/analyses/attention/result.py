@@ -4,13 +4,10 @@ import json
 import math
 
 import pandas as pd
-import xarray as xr
 
 from earspan.analyses.attention.alignment_result import WithAlignmentHeads
-from earspan.analyses.attention.gallery import with_coordinates
 from earspan.analyses.attention.maps import Head
 from earspan.analyses.attention.verdicts import CLAIMS, UNTESTED, Contrasts
-from earspan.errors import EarspanError
 from earspan.results.result import number, percent
 
 BASELINES = ["majority", "copy", "position", "states"]
@@ -69,15 +66,6 @@ class AttentionResult(WithAlignmentHeads):
                 }
             )
         return heads.join(pd.DataFrame(rows)).astype({"studied": bool, "times_length": bool})
-
-    def example_map(self, layer: int, head: int, number: int = 0) -> xr.DataArray:
-        """A head's attention to a held-out utterance, [step, frame], with `token` and `seconds`.
-
-        A studied head has a second one. Large maps are reduced by their maxima.
-        """
-        if (name := f"map_{layer}_{head}_{number}") not in self.dataset:
-            raise EarspanError(f"This result has no map {number} of {Head(layer, head)}.")
-        return with_coordinates(self.dataset[name])
 
     def rules(self) -> pd.DataFrame:
         """The small tree's strongest leaves, scored on held-out cells."""

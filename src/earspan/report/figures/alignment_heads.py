@@ -4,7 +4,6 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from earspan.analyses.attention.alignment_result import AlignmentHeads
-from earspan.analyses.attention.gallery import with_coordinates
 from earspan.report.drawing import STYLE, new_figure
 from earspan.report.figures.attention import draw_map
 
@@ -17,6 +16,6 @@ def plot(result: AlignmentHeads) -> Figure:
     figure = new_figure(0.3 + 3.2 * rows)
     for number, (layer, head) in enumerate(heads, start=1):
         axes = figure.add_subplot(rows, min(len(heads), 2), number)
-        draw_map(axes, with_coordinates(result.dataset[f"map_{layer}_{head}_0"]))
+        draw_map(axes, result.example_map(layer, head))
         axes.set_title(f"Layer {layer} head {head}")
     return figure
