@@ -121,9 +121,16 @@ class Model:
             if not waiting and not finish:
                 raise _Finished
 
+        def record_all(names: list[str], output: Any) -> None:
+            for name in names:
+                record(name, output)
+
+        by_tap = defaultdict(list)  # a module's heads share one
+        for name in taps:
+            by_tap[self.taps[name]].append(name)
         with ExitStack() as hooks:
-            for name in taps:
-                hooks.enter_context(self.taps[name].hook(partial(record, name)))
+            for tap, names in by_tap.items():
+                hooks.enter_context(tap.hook(partial(record_all, names)))
             try:
                 with self.stopwatch.running():
                     output = self.forward(samples.clone())
