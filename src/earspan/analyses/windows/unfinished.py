@@ -115,6 +115,10 @@ class UnfinishedRun:
             # Units that hold little but rounding differ from one processor to the next.
             if changed_units.mean() > 0.01:
                 raise stale(self.path, "belongs to another model: its responses have changed")
+            framing = self.experiment.runner.framing
+            for name, layer in framing.layers.items():
+                if layer.readout and changed_units[framing.columns[name]].mean() > 0.01:
+                    raise stale(self.path, f"belongs to another readout: '{name}' has changed")
             stored = header["schedule"]
             return Schedule(**stored | {"rounds": [Round(*each) for each in stored["rounds"]]})
 
