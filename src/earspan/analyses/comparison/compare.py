@@ -12,6 +12,7 @@ from earspan.analyses.comparison.options import ComparisonOptions
 from earspan.analyses.comparison.result import COLUMNS, MEDIANS, TESTS, Comparison
 from earspan.analyses.comparison.widths import WidthComparison, compare_widths
 from earspan.analyses.neural.result import WidthsResult
+from earspan.analyses.windows.dataset import DIRECTIONS
 from earspan.analyses.windows.result import WindowsResult
 from earspan.errors import EarspanError
 from earspan.options import function_of
@@ -131,7 +132,10 @@ def _notes(runs: dict[str, WindowsResult]) -> list[str]:
 
 
 def _by_position(run: WindowsResult) -> dict[str, str]:
-    return {name: f"layer {number}" for number, name in enumerate(run.layers, 1)}
+    """A layer's directions go with it, and take no place of their own."""
+    own = [name for name in run.layers if not name.endswith(DIRECTIONS)]
+    names = {name: f"layer {number}" for number, name in enumerate(own, 1)}
+    return names | {name + DIRECTIONS: place + DIRECTIONS for name, place in names.items()}
 
 
 def _medians(

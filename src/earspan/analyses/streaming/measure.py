@@ -80,7 +80,11 @@ def measure_context(options: CuttingOptions) -> ContextResult:
         notes = corpus.left_out(pool.skipped)
         seconds = _excerpt_seconds(pool, model, options, notes)
         found = survey(model, device)
-        framing = Framing.of(model, found.select(names))
+        layers = found.select(names)
+        if not names:  # the model's own last layer stays the output, behind any readouts
+            output = [each for each in layers if not each.readout][-1]
+            layers.sort(key=lambda each: each is output)
+        framing = Framing.of(model, layers)
         profile = probe(
             Runner(model, device, framing),
             _probe_blocks(pool, model, framing.tick, rng),
