@@ -5,7 +5,7 @@ import pytest
 import safetensors.torch
 import soundfile
 import torch
-from known import RATE, boxcar_window, measure, white_noise
+from known import RATE, boxcar_window, boxcars, measure, white_noise
 from scipy.stats import ortho_group
 from test_huggingface import save
 from torch import nn
@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import earspan
 from earspan import EarspanError
 from earspan.cli.app import app
+from earspan.models.attention_heads import heads_of
 from earspan.models.layers import survey
 
 WIDTHS = np.geomspace(0.08, 0.6, 8).round(2)
@@ -95,6 +96,53 @@ def test_an_unfinished_run_goes_on_with_its_own_directions(tmp_path):
         measure(mixed(), **job | {"directions": False})
 
 
+def test_a_late_direction_and_a_constant_unit_do_not_confuse_the_table():
+    late, long = boxcars(0.08, units=1, delay=300), boxcars(0.3, units=1)
+
+    def respond(samples):
+        return torch.cat([late(samples), long(samples), 0 * long(samples) + 3.3], -1)
+
+    result = measure(respond, directions=True, durations=[0.04, 0.08, 0.16, 0.32], segments=300)
+    assert result.directions("output").shape == (3, 2)
+    row = result.readable_tables()[1].iloc[0]
+    shown = [int(row[f"{name} direction (ms)"].split()[0]) for name in ("fastest", "slowest")]
+    np.testing.assert_allclose(shown, [boxcar_window(0.08), boxcar_window(0.3)], rtol=0.2)
+
+
+def test_directions_take_no_place_when_layers_are_matched_by_position():
+    short, long = boxcars(0.1, units=2), boxcars(0.3, units=2)
+    first = measure(lambda x: {"a": short(x), "b": long(x)}, segments=200, directions=True)
+    second = measure(lambda x: {"c": short(x), "d": long(x)}, segments=200)
+    tests = earspan.compare({"first": first, "second": second}).summary()
+    assert tests.difference.abs().tolist() == pytest.approx([0, 0], abs=1)
+
+
+def test_an_unfinished_run_refuses_another_probe(tmp_path):
+    def run(weight):
+        model = earspan.wrap(lambda x: sources()(x).repeat(1, 1, 20), RATE)
+        model = model.with_readout("probe", "output", np.eye(160)[0] + weight * np.eye(160)[1])
+        earspan.measure_windows(model, white_noise(), checkpoint=tmp_path, max_seconds=0, **JOB)
+
+    run(0)
+    with pytest.raises(EarspanError, match="'probe' has changed"):
+        run(1)
+
+
+def test_a_readout_leaves_the_context_that_the_model_needs():
+    plain = earspan.wrap(sources(), RATE)
+    first, second = (
+        earspan.measure_context(model, white_noise(60), excerpts=8, **JOB).recommendation
+        for model in (plain, plain.with_readout("probe", "output", np.eye(8)[0]))
+    )
+    assert first == second
+
+
+def test_a_block_that_only_knows_a_count_of_heads_has_none():
+    block = nn.ModuleDict({"up": nn.Linear(4, 8), "proj": nn.Linear(8, 4)})
+    block.num_heads = 2
+    assert heads_of(block) is None
+
+
 class Network(nn.Module):
     """Channels come first in its convolutions."""
 
@@ -120,6 +168,7 @@ def recorded(model, names, samples):
 
 def test_inputs_slices_and_heads_are_the_tensors_that_they_name():
     network, samples = Network(), torch.randn(1, 2000)
+    network.attention.out_proj.weight.data[:2] = 0  # pruned, so that its mixing cannot be undone
     names = ["back:input", "front[1:3]", "back:input[4:]", "attention:head*", "output[:1]"]
     found = recorded(earspan.wrap(network, RATE), names, samples)
     front = network.front(samples[:, None])
@@ -140,6 +189,7 @@ def test_inputs_slices_and_heads_are_the_tensors_that_they_name():
     [
         ("WhisperForConditionalGeneration", "layers.1.self_attn"),
         ("HubertModel", "encoder.layers.1.attention"),
+        ("WavLMForCTC", "encoder.layers.1.attention"),
     ],
 )
 def test_a_transformers_heads_add_up_to_its_attention(kind, module, tmp_path):
@@ -179,6 +229,7 @@ def test_the_audit_gives_a_readout_its_own_bounds():
         ("front", np.ones((2, 6)), r"must be \[units, outputs\].* 6 units. Transpose"),
         ("fornt", np.ones((6, 2)), "no layer 'fornt'.* Did you mean 'front'"),
         ("front", lambda x: x.mean(1), "must keep the batch and the frames"),
+        ("front", lambda x: (x, x), "gives 2 things"),
         ("front", nn.Linear(5, 2), "its readout failed"),
         ("front", np.full((6, 2), np.nan), "finite numbers"),
         ("front[2:9]", np.ones(4), "6 units, and no more"),
@@ -189,7 +240,7 @@ def test_the_audit_gives_a_readout_its_own_bounds():
 def test_a_readout_that_cannot_be_right_is_refused(layer, readout, message):
     def run():
         model = earspan.wrap(Network(), RATE).with_readout("probe", layer, readout)
-        earspan.measure_windows(model, white_noise(), **JOB)
+        earspan.list_layers(model)
 
     with pytest.raises(EarspanError, match=message):
         run()

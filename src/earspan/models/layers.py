@@ -129,7 +129,10 @@ def survey(model: Model, device: torch.device, longest: float | None = None) -> 
             faults[name] = str(error)
     most_values = max((output.numel() for output in outputs.values()), default=0)
     largest = math.ceil(most_values * model.sample_rate / layouts.short)
-    return Survey(model, layers, faults, layouts.single.returned, largest)
+    found = Survey(model, layers, faults, layouts.single.returned, largest)
+    if given := [name for name, each in model.readouts.items() if each.default]:
+        found.select(given)  # which refuses any that cannot be recorded
+    return found
 
 
 def _read_out(name: str, model: Model, layouts: Layouts, device: torch.device) -> Layer:

@@ -41,8 +41,8 @@ def as_function(readout: Any, layer: str) -> Function:
 
 def multiplying(matrix: Tensor) -> Function:
     def multiply(frames: Tensor) -> Tensor:
-        if not frames.is_floating_point():
-            raise UnusableError("its layer holds integers, which a matrix cannot mix")
+        if not frames.is_floating_point() and frames.element_size() > 1:
+            raise UnusableError("its layer holds codes, which a matrix cannot mix")
         if frames.shape[-1] != len(matrix):
             turned = ". Transpose it" if frames.shape[-1] == matrix.shape[1] else ""
             raise UnusableError(
@@ -62,12 +62,16 @@ def _calling(readout: Callable[[Tensor], Any]) -> Function:
         given = frames.to(next((each.device for each in weights), frames.device), copy=True)
         try:
             output = readout(given)
-            output = torch.as_tensor(output[0] if isinstance(output, tuple) else output)
+            output = output if isinstance(output, tuple) else torch.as_tensor(output)
         except Exception as error:
             raise UnusableError(
                 f"its readout failed on a tensor [batch, frames, units] of shape "
                 f"{list(frames.shape)}: {type(error).__name__}: {error}"
             ) from error
+        if isinstance(output, tuple):
+            raise UnusableError(
+                f"its readout gives {len(output)} things. Choose one, as in lambda x: f(x)[1]"
+            )
         if output.shape[:2] != frames.shape[:2]:
             raise UnusableError(
                 f"its readout must keep the batch and the frames of {list(frames.shape)}, and gave "

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 LEAST_VARIANCE = 1e-3  # of one unit's. Directions with less hold mostly rounding
+LEAST_DEVIATION = 1e-5  # of the largest unit's. So does a unit with less
 
 
 def context_directions(total: Tensor, from_context: Tensor, most: int) -> Tensor:
@@ -14,7 +15,7 @@ def context_directions(total: Tensor, from_context: Tensor, most: int) -> Tensor
     which context makes. Of more than `most`, evenly spaced ones are given, with both ends.
     """
     deviations = total.diagonal().sqrt()
-    scale = torch.where(deviations > 0, 1 / deviations, 0)
+    scale = torch.where(deviations > LEAST_DEVIATION * deviations.max(), 1 / deviations, 0)
     variances, axes = torch.linalg.eigh(scale[:, None] * total * scale)
     usable = variances > LEAST_VARIANCE
     whitening = scale[:, None] * axes[:, usable] / variances[usable].sqrt()

@@ -139,7 +139,10 @@ class WindowsResult(Result):
         """
         layer = layer.removesuffix(DIRECTIONS)
         if layer + DIRECTIONS not in self.layers:
-            raise EarspanError(f"This run has no directions of '{layer}'. Give directions=True.")
+            raise EarspanError(
+                f"This run has no directions of '{layer}'. They need directions=True, and a layer "
+                "of 2 to 4,096 units that are not codes."
+            )
         return self.dataset[f"directions_{self.layers.index(layer)}"].values
 
     def other_files(self) -> dict[str, bytes | None]:

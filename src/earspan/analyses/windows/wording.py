@@ -67,10 +67,13 @@ def spectra(summary: pd.DataFrame, units: pd.DataFrame, bounds: Bounds) -> list[
     natural, rows = units[units.stretch == 1], []
     for layer in summary[summary.stretch == 1].to_dict("records"):
         directions = natural[natural.layer == layer["layer"] + DIRECTIONS]
+        # They were learned in an order, but one that is merely late comes too far down it.
+        directions = directions.dropna(subset="window_ms").sort_values("window_ms", kind="stable")
+        directions = directions.assign(low_ms=directions.low_ms.replace(0, -np.inf))
         if len(directions):
             row = {"layer": layer["layer"], "as a whole (ms)": _window(layer, bounds, name="whole")}
             for name, place in {"fastest": 0, "slowest": -1}.items():
-                ends = directions[["window_ms", "low_ms", "high_ms"]].to_numpy()[place]
+                ends = directions.iloc[place][["window_ms", "low_ms", "high_ms"]]
                 shown = with_interval(*ends, form=lambda ms: milliseconds(ms, bounds))
                 row[f"{name} direction (ms)"] = shown
             rows.append(row)
