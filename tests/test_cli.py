@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 import earspan
 from earspan import EarspanError
 from earspan.cli.app import app
+from earspan.cli.printing import print_table
 
 MODELS = """
 import torch, earspan
@@ -131,6 +132,17 @@ def test_layers_lists_a_modules_layers():
     ]
     assert ["conv", "4", "20"] in rows
     assert ["output", "4", "20", "yes"] in rows
+
+
+@pytest.mark.parametrize("columns", [40, 80, 120])
+def test_a_table_fits_the_terminal_and_loses_nothing(columns, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    row = {"layer": "encoder.layer_norm", "units": "768", "median window (ms)": "143 (132 to 154)"}
+    row |= {"quartiles": "126 to 158", "one unit's interval": "±23%", "plateau": "0.97"}
+    print_table(pd.DataFrame([row | {"not ok": "10 below_range"}]))
+    shown = capsys.readouterr().out
+    assert max(map(len, shown.splitlines())) <= columns
+    assert all(cell in shown for cell in [*row.values(), *" ".join(row).split()])
 
 
 def test_help_imports_nothing_heavy():

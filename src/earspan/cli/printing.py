@@ -30,12 +30,12 @@ def print_table(table: "pd.DataFrame") -> None:
     columns = [[str(name), *map(str, cells)] for name, cells in table.items()]
     for part in _parts(columns):
         shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-        for index, column in enumerate(part):
-            side = "right" if index else "left"
-            shown.add_column(column[0], justify=side, min_width=_least_width(column))  # type: ignore[arg-type]
+        widths = _widths(part)
+        for index, (heading, *_) in enumerate(part):
+            shown.add_column(heading, justify="right" if index else "left", width=widths[index])
         for row in zip(*(column[1:] for column in part), strict=True):
             shown.add_row(*row)
-        width = max(_width(), sum(_least_width(each) + GAP for each in part))
+        width = sum(widths) + GAP * len(part)
         print()
         Console(markup=False, emoji=False, highlight=False, width=width).print(shown)
     print()
@@ -43,6 +43,17 @@ def print_table(table: "pd.DataFrame") -> None:
 
 def _width() -> int:
     return shutil.get_terminal_size((LOG_WIDTH, 0)).columns
+
+
+def _widths(columns: list[list[str]]) -> list[int]:
+    """Each column's whole width while there is room, and otherwise its least."""
+    from rich.cells import cell_len
+
+    widths = [_least_width(each) for each in columns]
+    for index, column in enumerate(columns):
+        spare = _width() - sum(widths) - GAP * len(columns)
+        widths[index] = min(max(map(cell_len, column)), widths[index] + max(spare, 0))
+    return widths
 
 
 def _least_width(column: list[str]) -> int:
