@@ -6,7 +6,8 @@ artist's gid, or else its label, is what the hover calls it.
 """
 
 import html
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection, PathCollection, QuadMesh
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import AutoLocator, FixedLocator
@@ -27,7 +29,9 @@ Spec = dict[str, Any]
 
 DASHES = {"--": "dash", ":": "dot", "-.": "dashdot"}
 MARKERS = {"v": "triangle-down", "^": "triangle-up", "<": "triangle-left", ">": "triangle-right"}
-PIXELS_PER_INCH, HEIGHTS, SMALLEST_TEXT = 88, (210, 900), 11
+PIXELS_PER_INCH, HEIGHTS, SMALLEST_TEXT = 88, (250, 900), 11
+PANEL_LETTERS, SMALL_PANEL_LETTERS = 44, 18  # that fit under a panel, on a phone too
+LEVEL_LETTERS = 30  # in all the names along an axis. More are set at a slant
 HOVER = (
     "<b>%{meta[0]}</b><br>%{meta[1]}%{customdata[0]}<br>%{meta[2]}%{customdata[1]}<extra></extra>"
 )
@@ -36,16 +40,10 @@ HOVER = (
 def chart(figure: Figure) -> Spec:
     """Its panels, its legend, and how many panels it has side by side."""
     panels = panels_of(figure)
-    legends = [*figure.legends, *filter(None, (axes.get_legend() for axes in panels))]
-    entries = {
-        text.get_text().strip(): _colour_of(handle)
-        for legend in legends
-        for handle, text in zip(legend.legend_handles, legend.get_texts(), strict=True)
-    }
     columns = max((_grid(axes)[1] for axes in panels), default=1)
     return {
         "panels": [_Panel(x, panels).spec() for x in panels],
-        "legend": entries,
+        "legend": _entries(figure.legends),
         "columns": columns,
     }
 
@@ -63,7 +61,7 @@ class _Panel:
         self.labels = below or figure.get_supxlabel(), figure.get_supylabel() or beside
         title = axes.get_title() or same_column[0].get_title()
         of_row = beside.replace("\n", " ") if figure.get_supylabel() else ""
-        self.title = ", ".join(filter(None, [of_row, title]))
+        self.title = "\n".join(filter(None, [of_row, title]))
         self.height = figure.get_figheight() / _grid(axes)[0] * PIXELS_PER_INCH
         self.names = {
             part: each.get_label() for each in axes.containers for part in each.get_children()
@@ -72,23 +70,32 @@ class _Panel:
     def spec(self) -> Spec:
         axes = self.axes
         artists = sorted([*axes.patches, *axes.collections, *axes.lines], key=Artist.get_zorder)
+        height = round(float(np.clip(self.height, *HEIGHTS)))
+        across = SMALL_PANEL_LETTERS if _grid(axes)[1] > 2 else PANEL_LETTERS
         layout = {
             "title": {"text": _text(self.title)},
-            "xaxis": self._axis(axes.xaxis, self.labels[0]),
-            "yaxis": self._axis(axes.yaxis, self.labels[1]),
+            "xaxis": self._axis(axes.xaxis, textwrap.fill(self.labels[0], across)),
+            "yaxis": self._axis(axes.yaxis, textwrap.fill(self.labels[1], height // 10)),
             "annotations": [self._annotation(each) for each in axes.texts],
-            "height": round(float(np.clip(self.height, *HEIGHTS))),
+            "height": height,
         }
         traces = [trace for artist in artists for trace in self._traces(artist)]
-        return {"data": traces, "layout": layout, "fixed_width": not axes.axison}
+        legend = _entries(filter(None, [axes.get_legend()]))
+        return {"data": traces, "layout": layout, "legend": legend, "fixed_width": not axes.axison}
 
     def _axis(self, axis: Axis, label: str) -> Spec:
         scale = axis.get_transform().transform
-        limits = _rounded(scale(np.array(axis.get_view_interval())))
+        ends = scale(np.array(axis.get_view_interval()))
+        room = 0.05 * (axis is self.axes.yaxis and bool(self.axes.texts))  # for text at an edge
+        limits = _rounded(ends + room * (ends - ends[::-1]))
         spec = {"range": limits, "title": {"text": _text(label)}, "visible": self.axes.axison}
-        if not isinstance(axis.get_major_locator(), AutoLocator):
+        if isinstance(axis.get_major_locator(), AutoLocator):
+            spec |= {"tickangle": 0, "nticks": 4 if _grid(self.axes)[1] > 2 else 0}
+        else:
             ticks, names = _ticks(axis)
             spec |= {"tickvals": _rounded(scale(ticks)), "ticktext": list(map(_text, names))}
+            if axis is self.axes.xaxis and len("".join(names)) > LEVEL_LETTERS:
+                spec |= {"tickangle": -35, "ticklabeloverflow": "allow"}
         return spec
 
     def _traces(self, artist: Any) -> Iterator[Spec]:
@@ -181,6 +188,15 @@ class _Panel:
             "bgcolor": _css(box.get_facecolor()) if box else None,
             "showarrow": False,
         }
+
+
+def _entries(legends: Iterable[Legend]) -> list[tuple[str, str]]:
+    """Each label with its colour."""
+    return [
+        (text.get_text().strip(), _colour_of(handle))
+        for legend in legends
+        for handle, text in zip(legend.legend_handles, legend.get_texts(), strict=True)
+    ]
 
 
 def _grid(axes: Axes) -> tuple[int, int]:

@@ -21,7 +21,7 @@ function draw(element, data, {xaxis, yaxis, title, ...layout}) {
   const heading = title?.text ? {...title, font: {size: 12}} : undefined;
   return Plotly.react(element, data, {
     font: {family: "system-ui, sans-serif", size: 12}, showlegend: false, hovermode: "closest",
-    margin: {l: 45, r: 12, b: 35, t: heading ? 32 : 12}, dragmode: false,
+    margin: {l: 45, r: 12, b: 35, t: !heading ? 12 : heading.text.includes("<br>") ? 52 : 32}, dragmode: false,
     title: heading, xaxis: axis(xaxis), yaxis: axis(yaxis), ...layout,
   }, {
     responsive: true, displaylogo: false, toImageButtonOptions: {format: "svg"},
@@ -29,14 +29,29 @@ function draw(element, data, {xaxis, yaxis, title, ...layout}) {
   });
 }
 
+function legendOf(entries) {
+  const legend = Object.assign(document.createElement("div"), {className: "legend"});
+  for (const [label, colour] of entries) {
+    const swatch = document.createElement("i");
+    swatch.style.background = colour;
+    legend.appendChild(document.createElement("span")).append(swatch, label);
+  }
+  return legend;
+}
+
 async function drawFigure(figure) {
   const holder = figure.querySelector(".panels");
   if (holder.children.length) return;
-  const {panels, columns} = JSON.parse(figure.querySelector("script").textContent);
-  holder.style.setProperty("--panel", columns == 1 ? "100%" : columns == 2 ? "24rem" : "14.5rem");
+  const {panels, columns, legend} = JSON.parse(figure.querySelector("script").textContent);
+  figure.prepend(legendOf(legend));
+  holder.style.setProperty("--panel", columns == 1 ? "100%" : columns == 2 ? "24rem" : columns < 5 ? "14.5rem" : "11.6rem");
   holder.classList.toggle("scrolling", panels.some(each => each.fixed_width));
   // All take their places first, so that each knows its width.
-  const elements = panels.map(() => holder.appendChild(document.createElement("div")));
+  const elements = panels.map(each => {
+    const cell = holder.appendChild(document.createElement("div"));
+    cell.append(legendOf(each.legend));
+    return cell.appendChild(document.createElement("div"));
+  });
   await Promise.all(panels.map((each, index) => draw(elements[index], each.data, each.layout)));
 }
 

@@ -13,7 +13,7 @@ explorers.units = (() => {
     });
   }
   const inWords = ({unit, status, ms, low, high}) =>
-    `Unit ${unit}: ` + (status == "ok" ? `${ms} ms (${low} to ${high == BEYOND ? "beyond the range" : high})` : `${status}. ${data.meanings[status]}`);
+    `Unit ${unit}: ` + (status == "ok" ? `${ms} ms (${low || `<${Math.round(data.durations[0])}`} to ${high == BEYOND ? `>${Math.round(data.durations.at(-1))}` : high})` : `${status}. ${data.meanings[status]}`);
 
   function drawRanking(units, chosen, byWindow) {
     const shown = units.filter(each => each.status == "ok");
