@@ -16,8 +16,9 @@ GAP = 2
 def print_prose(text: str, indent: str = "") -> None:
     """A log keeps it on one line, so that it can be searched."""
     if sys.stdout.isatty():
-        whole_words = {"break_long_words": False, "break_on_hyphens": False}
-        text = textwrap.fill(text, _width(), subsequent_indent=indent, **whole_words)
+        text = textwrap.fill(
+            text, _width(), subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
     print(text)
 
 

@@ -160,9 +160,11 @@ class _Panel:
 
     def _heatmap(self, mesh: QuadMesh) -> Spec:
         corners, norm = np.asarray(mesh.get_coordinates()), mesh.norm
-        values = np.ma.filled(np.ma.array(mesh.get_array(), dtype=float), np.nan)
+        values: NDArray[np.float64] = np.ma.filled(
+            np.ma.array(mesh.get_array(), dtype=float), np.nan
+        )
         shares = np.linspace(0, 1, 17) ** 2  # closer where a root's colours change fastest
-        levels = (norm.vmin or 0) + shares * ((norm.vmax or 0) - (norm.vmin or 0))
+        levels = np.interp(shares, [0, 1], np.array([norm.vmin, norm.vmax], float))
         return {
             "type": "heatmap",
             "x": _rounded(corners[0, :, 0]),

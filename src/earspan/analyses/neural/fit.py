@@ -137,7 +137,7 @@ def _notes(experiment: Experiment, fits: dict[float, Fit], options: FitOptions) 
 def _clock_notes(labels: pd.DataFrame) -> list[str]:
     notes = []
     for subject, channels in labels.groupby("subject", sort=False).clock:
-        whose, usual = f" of {subject}" if subject else "", float(channels.mode()[0])
+        whose, usual = f" of {subject!s}" if subject else "", float(channels.mode()[0])
         if usual != 1:
             notes.append(
                 f"The responses{whose} line up with the sound at a rate that is {usual - 1:+.3%} "

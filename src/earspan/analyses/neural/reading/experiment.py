@@ -88,7 +88,7 @@ def read_experiment(options: FitOptions) -> Experiment:
     runs = {
         name: [x for x, s in zip(given, subjects, strict=True) if s == name] for name in subjects
     }
-    sources = {name: each[0] if field == "events" else each for name, each in runs.items()}
+    sources: dict[str, Any] = {n: x[0] if field == "events" else x for n, x in runs.items()}
     return _side_by_side(
         {n: _read_recording(replace(options, **{field: x})) for n, x in sources.items()}
     )
