@@ -23,13 +23,14 @@ def print_prose(text: str, indent: str = "") -> None:
 
 
 def print_table(table: "pd.DataFrame") -> None:
-    """One that is too wide comes in parts, each of which has the first column."""
+    """One that is too wide comes in parts, each with the columns that name a row."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
     columns = [[str(name), *map(str, cells)] for name, cells in table.items()]
-    for part in _parts(columns):
+    naming = next((n for n in (1, 2, 3) if not table.iloc[:, :n].duplicated().any()), 1)
+    for part in _parts(columns[:naming], columns[naming:]):
         shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         widths = _widths(part)
         for index, (heading, *_) in enumerate(part):
@@ -67,12 +68,11 @@ def _least_width(column: list[str]) -> int:
     return max(map(cell_len, pieces), default=0)
 
 
-def _parts(columns: list[list[str]]) -> list[list[list[str]]]:
-    first, *others = columns
-    parts = [[first]]
+def _parts(naming: list[list[str]], others: list[list[str]]) -> list[list[list[str]]]:
+    parts = [[*naming]]
     for column in others:
         needed = sum(_least_width(each) + GAP for each in [*parts[-1], column])
-        if needed > _width() and len(parts[-1]) > 1:
-            parts.append([first])
+        if needed > _width() and len(parts[-1]) > len(naming):
+            parts.append([*naming])
         parts[-1].append(column)
     return parts
