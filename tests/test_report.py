@@ -1,6 +1,5 @@
 """The report in a real browser, for every kind of result, and at the size of a large model."""
 
-import io
 import re
 import shutil
 from pathlib import Path
@@ -15,6 +14,7 @@ from test_heads import Encoder
 import earspan
 from earspan.analyses.windows.options import PAPER_DURATIONS
 from earspan.registry import ANALYSES
+from earspan.report.charts import chart
 
 STORED = sorted((Path(__file__).parent / "format1").glob("*.nc"))
 AWKWARD = "</script><b>層"
@@ -62,8 +62,8 @@ def check_on_a_phone(page, result):
         show(page, link.get_attribute("data-view"))
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
         assert page.evaluate(SMALLEST_TEXT) >= 10
-        for chart in page.query_selector_all("section:not([hidden]) .js-plotly-plot"):
-            assert chart.evaluate("chart => chart.data.length")
+        for panel in page.query_selector_all("section:not([hidden]) .js-plotly-plot"):
+            assert panel.evaluate("panel => panel.data.length")
     assert page.query_selector(".js-plotly-plot")
 
 
@@ -136,10 +136,26 @@ def test_a_chosen_unit_has_an_address_and_survives_the_back_button(two_layers, o
     peaks = page.evaluate("document.getElementById('peaks').data[0]")
     truth = np.minimum(np.array(peaks["x"]) / 300, 1)  # a boxcar's, but for the crossfade
     np.testing.assert_allclose(peaks["y"], truth, atol=0.15)
+
+    show(page, "data")
     with page.expect_download() as download:
-        page.click("#unit-table")
-    taken = pd.read_csv(io.StringIO(Path(download.value.path()).read_text()))
-    np.testing.assert_allclose(taken.window_ms, units.window_ms, atol=0.51)
+        page.click("a[download='windows.csv']")
+    taken = pd.read_csv(download.value.path())
+    np.testing.assert_allclose(taken.window_ms, two_layers.to_dataframe().window_ms, rtol=1e-4)
+
+
+def hover_texts(result):
+    traces = [trace for panel in chart(result.plot())["panels"] for trace in panel["data"]]
+    return {text for trace in traces for text in np.ravel(trace.get("text", []))}
+
+
+def test_what_is_drawn_at_an_edge_is_not_given_the_edges_value():
+    local = boxcars(0.1, ahead=40)
+    model = earspan.wrap(lambda x: {"near": local(x), "all": local(x).cumsum(1)}, RATE)
+    texts = hover_texts(earspan.audit_streaming(model, progress=False))
+    assert {"History of all: no bound", "Look-ahead of near: 40 ms"} <= texts
+    (text,) = hover_texts(measure(boxcars(2.0), durations=[0.1, 0.4]))
+    assert text.endswith("&gt;400 to &gt;400")
 
 
 def test_heads_are_sorted_and_picked_and_their_maps_have_seconds(opened):

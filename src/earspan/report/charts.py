@@ -2,12 +2,13 @@
 
 Every panel stands alone, with its own labels, so that a narrow page can stack them. Places are
 given on the axis's own scale, such as the logarithm, and the values themselves show on hover. An
-artist's gid, or else its label, is what the hover calls it.
+artist's gid, or else its label, is what the hover calls it, unless `drawing.says` gave it a text.
 """
 
 import html
 import textwrap
 from collections.abc import Iterable, Iterator
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection, PathCollection, QuadMesh
 from matplotlib.colors import to_rgba
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
@@ -23,7 +25,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import AutoLocator, FixedLocator
 from numpy.typing import NDArray
 
-from earspan.report.drawing import panels_of
+from earspan.report.drawing import HOVER_TEXTS, panels_of
 
 Spec = dict[str, Any]
 
@@ -95,7 +97,10 @@ class _Panel:
             ticks, names = _ticks(axis)
             spec |= {"tickvals": _rounded(scale(ticks)), "ticktext": list(map(_text, names))}
             if axis is self.axes.xaxis and len("".join(names)) > LEVEL_LETTERS:
-                spec |= {"tickangle": -35, "ticklabeloverflow": "allow"}
+                spec |= {
+                    "tickangle": -35 if len(names) <= 10 else -60,
+                    "ticklabeloverflow": "allow",
+                }
         return spec
 
     def _traces(self, artist: Any) -> Iterator[Spec]:
@@ -130,11 +135,23 @@ class _Panel:
                 points = self._points(artist, artist.get_transform(), np.vstack(apart))
                 yield points | {"mode": "lines", "line": line}
         else:
-            is_bar = artist in self.names
+            filled = {"fill": "toself", "fillcolor": _colour_of(artist), "line": {"width": 0}}
+            if text := self._bar_text(artist):
+                filled |= {"hoveron": "fills", "hoverinfo": "text", "text": _text(text)}
             for path in artist.get_paths() if hasattr(artist, "get_paths") else [artist.get_path()]:
-                shape = self._points(artist, artist.get_transform(), path.vertices, hover=is_bar)
-                filled = {"fill": "toself", "fillcolor": _colour_of(artist), "hoveron": "points"}
-                yield shape | filled | {"mode": "lines", "line": {"width": 0}}
+                shape = self._points(artist, artist.get_transform(), path.vertices, hover=False)
+                yield shape | filled | {"mode": "lines"}
+
+    def _bar_text(self, artist: Artist) -> str:
+        """Its value, if it is a bar."""
+        if artist in HOVER_TEXTS:
+            return HOVER_TEXTS[artist][0]
+        for bars in self.axes.containers:
+            if isinstance(bars, BarContainer) and artist in bars:
+                name = "" if str(bars.get_label()).startswith("_") else f" {bars.get_label()}"
+                value = np.ravel(np.asarray(bars.datavalues))[bars.index(artist)]
+                return f"{self.labels[bars.orientation == 'vertical']}{name}: {value:.3g}"
+        return ""
 
     def _points(self, artist: Artist, transform: Any, points: Any, *, hover: bool = True) -> Spec:
         axes, values = self.axes, np.array(points, float).reshape(-1, 2)
@@ -146,7 +163,11 @@ class _Panel:
         }
         label = str(artist.get_gid() or self.names.get(artist) or artist.get_label())
         name = "" if label.startswith("_") else label.strip()
-        if not hover or not (name or transform is axes.transData):
+        if hover and (texts := HOVER_TEXTS.get(artist)):
+            each_point = islice(cycle(texts), len(values))
+            return spec | {"hoverinfo": "text", "text": list(map(_text, each_point))}
+        has_values = axes.axison and (name or transform is axes.transData)
+        if not (hover and has_values) or artist in HOVER_TEXTS:
             return spec | {"hoverinfo": "skip"}
         shown = [
             _shown(axis, own) for axis, own in zip((axes.xaxis, axes.yaxis), values.T, strict=True)

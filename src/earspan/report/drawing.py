@@ -4,9 +4,11 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -15,6 +17,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from numpy.typing import NDArray
 
+from earspan.results.result import milliseconds
 from earspan.stats.ranks import median
 
 Values = NDArray[np.float64]
@@ -37,6 +40,8 @@ STYLE: Any = {
     "legend.frameon": False,
 }
 
+HOVER_TEXTS: WeakKeyDictionary[Artist, Sequence[str]] = WeakKeyDictionary()
+
 
 class _Shown(Figure):
     """Jupyter draws a plain figure only once pyplot has been used."""
@@ -49,6 +54,11 @@ class _Shown(Figure):
 
 def new_figure(height: float) -> Figure:
     return _Shown((9, height), layout="constrained")
+
+
+def says(artist: Artist, *texts: str) -> None:
+    """What the page shows on hover at each point in turn, where its place is not its value."""
+    HOVER_TEXTS[artist] = texts
 
 
 def panels_of(figure: Figure) -> list[Axes]:
@@ -100,9 +110,11 @@ def violins(
             place = layers.index(layer) + (sharing.index(name) - (len(sharing) - 1) / 2) * width
             _violin(axes, place, width, values[~np.isnan(values)], colour, bounds)
             if ends := (intervals or {}).get(name, {}).get(layer):
-                low, high = np.clip(ends, *bounds) if bounds else ends
-                called = f"{name} end of the median's 95% interval".strip()
-                axes.vlines(place, low, high, color="black", lw=2.2, zorder=3, gid=called)
+                bar = axes.vlines(
+                    place, *drawn_ends(*ends, bounds), color="black", lw=2.2, zorder=3
+                )
+                low, high = (value_text(each, bounds) for each in ends)
+                says(bar, f"{layer} {name}\n95% interval of the median: {low} to {high}")
     if len(groups) > 1:
         patches = [Patch(color=colour, alpha=0.7) for colour in colours]
         axes.legend(patches, list(groups), ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
@@ -110,6 +122,17 @@ def violins(
         axes.set(yscale="log", ylim=(bounds[0] / 1.5, bounds[1] * 1.5))
         plain_log_ticks(axes.yaxis)
     label_columns(axes, layers)
+
+
+def drawn_ends(low: Any, high: Any, bounds: Interval | None) -> tuple[Any, Any]:
+    """An interval's open end reaches past `bounds`, to the edge of the panel."""
+    if bounds is None:
+        return low, high
+    return np.clip(low, bounds[0] / 1.5, bounds[1]), np.clip(high, bounds[0], bounds[1] * 1.5)
+
+
+def value_text(value: float, bounds: Interval | None) -> str:
+    return milliseconds(value, bounds) if bounds else f"{value:.3g}"
 
 
 def label_columns(axes: Axes, names: Sequence[str]) -> None:

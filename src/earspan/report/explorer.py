@@ -23,7 +23,7 @@ def unit_curves(result: "WindowsResult") -> dict[str, Any]:
     More units leave fewer lags for each, and past about 60,000 only every few units are kept.
     """
     data = result.dataset.isel(stretch=0)
-    durations, fixed = data.duration.values, data.sizes["duration"] + 7
+    durations, fixed = data.duration.values, data.sizes["duration"] + 13
     points = int(
         np.clip((BYTES / data.sizes["channel"] - fixed) / CURVES, FEWEST_POINTS, MOST_POINTS)
     )
@@ -55,7 +55,7 @@ def unit_curves(result: "WindowsResult") -> dict[str, Any]:
             {
                 "name": layer,
                 "peaks": _bytes(data.peak.values[:, units].T),
-                "windows": _packed(np.nan_to_num(ends).clip(0, 65535).round().astype("<u2")),
+                "windows": _packed(ends.astype("<f4")),
                 "status": _packed(statuses.astype(np.uint8)),
                 "curves": shown,
             }

@@ -27,7 +27,7 @@ from earspan.results.terms import TERMS, terms_in
 FORMATS = ("pdf", "svg")
 # Journals refuse the Type 3 fonts that matplotlib embeds by default. An SVG keeps its text as text.
 EXPORTED: Any = {"pdf.fonttype": 42, "svg.fonttype": "none"}
-MOST_CELLS = 50_000  # of a table that the page holds for download
+MOST_CELLS, MOST_LETTERS = 600_000, 1_600_000  # of a table that the page holds, and when packed
 
 
 def write_report(result: Result, path: StrPath, *, overwrite: bool = False) -> None:
@@ -85,14 +85,17 @@ def _static(name: str) -> Markup:
 @cache
 def _library() -> str:
     """plotly.js, from its Python package."""
-    script = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-    return base64.b64encode(gzip.compress(script, 5, mtime=0)).decode()
+    return _packed((files("plotly") / "package_data" / "plotly.min.js").read_bytes())
 
 
-def _downloads(result: Result) -> dict[str, str | None]:
-    """The tables that `save` writes, as links that hold them. None for one that is too large."""
-    links: dict[str, str | None] = {}
-    for name, table in result.tables().items():
-        text = encoded_table(table, ",") if table.size <= MOST_CELLS else None
-        links[name] = f"data:text/csv;base64,{base64.b64encode(text).decode()}" if text else None
-    return links
+def _packed(content: bytes) -> str:
+    return base64.b64encode(gzip.compress(content, 5, mtime=0)).decode()
+
+
+def _downloads(result: Result) -> dict[str, str]:
+    """The tables that `save` writes, packed. One that is too large is empty."""
+    packed = {
+        name: _packed(encoded_table(table, ",")) if table.size <= MOST_CELLS else ""
+        for name, table in result.tables().items()
+    }
+    return {name: text if len(text) <= MOST_LETTERS else "" for name, text in packed.items()}

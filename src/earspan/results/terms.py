@@ -7,6 +7,10 @@ import pandas as pd
 
 TERMS = {
     "unit": "One number that a layer gives for every frame, such as one neuron's output.",
+    "frame": "One moment of a layer's output. The time from one to the next is its hop.",
+    "head": "One of the parallel attentions in a layer. 2.5 is layer 2, head 5, counting from 0.",
+    "shipped": "The list of heads that came with the model.",
+    "teacher-forced": "The decoder was given the true transcript, and not its own guesses.",
     "segment": "A short piece of sound, which is played twice between different neighbours.",
     "window": "How long a stretch of sound a unit draws on: the shortest segment to which it "
     "responds much the same, whatever sound comes before and after.",

@@ -94,8 +94,9 @@ class AttentionResult(WithAlignmentHeads):
         gain = contrasts.gain(steps, rival)
         how = "beats" if gain.low > 0 else "loses to" if gain.high < 0 else "cannot be told from"
         sentences = [
-            f"In {head}, a history of {steps} predicts {scores.accuracy['history']:.1%} of the "
-            f"cells. That {how} the best baseline, {rival}: {percent(*gain, '+')} points."
+            f"In {head}, a history of {steps} step{'s' * (steps > 1)} tells high weights from low "
+            f"ones {scores.accuracy['history']:.1%} of the time. "
+            f"That {how} the best baseline, {rival}: {percent(*gain, '+')} points."
         ]
         if not math.isnan(contrasts.order_gain.value):
             sentences.append(f"The order of its rows adds {percent(*contrasts.order_gain)} points.")

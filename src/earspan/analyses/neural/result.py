@@ -119,10 +119,12 @@ class WidthsResult(Result):
             return "No channel has a window: the table gives their statuses."
         width, center = (median(ranked[name].to_numpy()) for name in ("width_ms", "center_ms"))
         low, high = _exp(_ends(self._log_median(ranked)))
+        outside = np.isinf(ranked.width_ms).sum()
         sentences = [
-            f"{len(ranked):,} of {count:,} channels have a window. Its median width is "
-            f"{self._width(width, low, high, ' ms')}, and its median centre {center:z.0f} ms in "
-            "the past."
+            f"{len(ranked):,} of {count:,} channels have a window"
+            + (f", {outside:,} of them out of range" if outside else "")
+            + f". The median width is {self._width(width, low, high, ' ms')}, and the median "
+            f"centre {center:z.0f} ms in the past."
         ]
         if "yoking" in ranked and (table := self.table()).yoking.notna().any():
             index = _index(median(table.yoking.to_numpy()), *_ends(self._yoking_median(table)))

@@ -125,7 +125,7 @@ def _test_row(test: Row) -> dict[str, Any]:
     ends = test["difference"], test["low"], test["high"]
     return {
         "layer": test["layer"],
-        "adaptation at": f"{test['stretched']:g} less {test['compressed']:g}",
+        "adaptation at stretch": f"{test['stretched']:g} against {test['compressed']:g}",
         "difference": with_interval(*ends, form=lambda index: number(index, "+z.2f")),
         "adjusted p": p_value(test["p_adjusted"]),
     }

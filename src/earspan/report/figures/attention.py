@@ -21,6 +21,7 @@ from earspan.report.drawing import (
     heatmap,
     new_figure,
     plain_log_ticks,
+    says,
     with_interval,
 )
 
@@ -114,11 +115,9 @@ def plot_overview(result: AttentionResult) -> Figure:
         up, across = (np.arange(size + 1) - 0.5 for size in grid.shape)
         heatmap(axes, across, up, grid)
         for row in summary[summary.studied].to_dict("records"):
-            circle = {"boxstyle": "circle,pad=0.15", "fc": "white", "lw": 0.6}
-            steps = f"{row['steps_that_matter']:.0f}"
-            axes.text(
-                row["head"], row["layer"], steps, size=7, ha="center", va="center", bbox=circle
-            )
+            box = {"boxstyle": "square,pad=0.15", "fc": "white", "lw": 0.6}
+            steps = f"p={row['steps_that_matter']:.0f}"
+            axes.text(row["head"], row["layer"], steps, size=7, ha="center", va="center", bbox=box)
         axes.set(xlabel="Head", ylabel="Layer", title=title)
         _whole_ticks(axes.xaxis, axes.yaxis)
     return figure
@@ -132,15 +131,18 @@ def plot_spans(result: AttentionResult) -> Figure:
     places = heads.layer + 0.8 * ((heads["head"] + 0.5) / (heads["head"].max() + 1) - 0.5)
     panels = figure.subplots(1, 1 + ("window_ms" in heads), squeeze=False)[0]
     ends = -heads[f"back_{unit}"], heads[f"ahead_{unit}"]
-    panels[0].vlines(places, *ends, color=COLOURS[0], lw=2)
-    panels[0].plot(np.r_[places, places], np.r_[ends], "_", color=COLOURS[0], ms=3)
+    names = [f"Head {a}.{b}" for a, b in zip(heads.layer, heads["head"], strict=True)]
+    says(panels[0].vlines(places, *ends, color=COLOURS[0], lw=2))
+    (marks,) = panels[0].plot(np.r_[places, places], np.r_[ends], "_", color=COLOURS[0], ms=3)
+    says(marks, *(f"{x}: {a:.0f} to {b:.0f} {unit}" for x, a, b in zip(names, *ends, strict=True)))
     panels[0].axhline(0, color="0.5", lw=0.6)
     panels[0].set_yscale("symlog", linthresh=100 if unit == "ms" else 5)
     panels[0].yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     panels[0].set_ylabel(f"Back and ahead ({unit})")
     for axes in panels[1:]:
         windows = heads.groupby("layer").window_ms.first().replace([-np.inf, np.inf], np.nan)
-        axes.plot(places, heads.span_ms, ".", color=COLOURS[0], label="a head's span")
+        (dots,) = axes.plot(places, heads.span_ms, ".", color=COLOURS[0], label="a head's span")
+        says(dots, *(f"{x}: {ms:.0f} ms" for x, ms in zip(names, heads.span_ms, strict=True)))
         axes.plot(windows, "o-", color="black", ms=4, label="the layer's window")
         axes.set(yscale="log", ylabel="ms")
         plain_log_ticks(axes.yaxis)

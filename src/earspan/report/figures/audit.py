@@ -5,7 +5,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from earspan.analyses.audit.result import Audit
-from earspan.report.drawing import COLOURS, STYLE, new_figure
+from earspan.report.drawing import COLOURS, STYLE, new_figure, says
 
 MOST_NAMED = 40
 
@@ -21,10 +21,13 @@ def plot(result: Audit) -> Figure:
     figure = new_figure(1.4 + 0.17 * min(len(rows), MOST_NAMED))
     axes, places = figure.subplots(), np.arange(len(rows))
     for (sign, worst, label), colour in zip(sides, COLOURS, strict=False):
-        axes.barh(places, sign * worst.clip(0, edge), height=0.6, color=colour, label=label)
+        bars = axes.barh(places, sign * worst.clip(0, edge), height=0.6, color=colour, label=label)
+        for bar, layer, ms in zip(bars, rows.layer, worst, strict=True):
+            says(bar, f"{label} of {layer}: {'no bound' if np.isinf(ms) else f'{ms:g} ms'}")
         endless = places[np.isinf(worst)]
         arrows = np.full(len(endless), sign * 1.02 * edge)
-        axes.plot(arrows, endless, ">" if sign > 0 else "<", color=colour, markersize=5)
+        (marks,) = axes.plot(arrows, endless, ">" if sign > 0 else "<", color=colour, markersize=5)
+        says(marks, "no bound")
     axes.axvline(0, color="black", lw=0.6)
     if budget:
         axes.axvline(budget, color="black", ls="--", lw=0.8, label="Budget")

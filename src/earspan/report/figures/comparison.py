@@ -9,7 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from earspan.analyses.comparison.result import Comparison
-from earspan.report.drawing import STYLE, Interval, new_figure, plain_log_ticks, scatters, shades
+from earspan.report.drawing import (
+    STYLE,
+    Interval,
+    drawn_ends,
+    new_figure,
+    plain_log_ticks,
+    says,
+    scatters,
+    shades,
+    value_text,
+)
 from earspan.report.figures.windows import draw_adaptation, draw_windows, intervals_by_layer
 
 
@@ -72,25 +82,16 @@ def _draw_series(
     axes: Axes, rows: pd.DataFrame, colour: Any, label: str | None, bounds: Interval | None
 ) -> None:
     """A median beyond `bounds` is a triangle at the bound, and an open band reaches past it."""
-    middle, ends = rows["median"], rows[["low", "high"]]
-    if bounds:
-        middle = middle.clip(*bounds)
-        ends = ends.clip(bounds[0] / 1.5, bounds[1] * 1.5)
-        ends["low"], ends["high"] = ends.low.clip(upper=bounds[1]), ends.high.clip(lower=bounds[0])
-        for side, marker in [(-np.inf, "v"), (np.inf, "^")]:
-            if (outside := rows["median"] == side).any():
-                axes.scatter(rows.step[outside], middle[outside], 50, marker=marker, color=colour)
-    axes.plot(
-        rows.step,
-        middle,
-        "o-",
-        ms=3,
-        lw=1.2,
-        color=colour,
-        label=label,
-        gid=rows.layer.iloc[0] if len(rows) else None,
-    )
-    axes.fill_between(rows.step, ends.low, ends.high, color=colour, alpha=0.25, lw=0)
+    middle = rows["median"].clip(*bounds) if bounds else rows["median"]
+    for side, marker in [(-np.inf, "v"), (np.inf, "^")] if bounds else []:
+        if (outside := rows["median"] == side).any():
+            says(axes.scatter(rows.step[outside], middle[outside], 50, marker=marker, color=colour))
+    (line,) = axes.plot(rows.step, middle, "o-", ms=3, lw=1.2, color=colour, label=label)
+    values = rows[["median", "low", "high"]].map(lambda each: value_text(each, bounds)).to_numpy()
+    places = zip(rows.layer, rows.step, values, strict=True)
+    says(line, *("{} at {:g}: {} ({} to {})".format(name, step, *x) for name, step, x in places))
+    ends = drawn_ends(rows.low, rows.high, bounds)
+    axes.fill_between(rows.step, *ends, color=colour, alpha=0.25, lw=0)
 
 
 @rc_context(STYLE)

@@ -18,6 +18,7 @@ from earspan.report.drawing import (
     plain_log_ticks,
     scatters,
     shades,
+    value_text,
     violins,
 )
 
@@ -127,9 +128,8 @@ def plot_unit(result: WindowsResult, layer: str, unit: int, stretch: float) -> F
     found = status = str(own.status.item())
     if status == "ok":
         by_duration.axvline(own.window_ms.item(), color=COLOURS[1], lw=1)
-        found = "{:.0f} ms ({:.0f} to {:.0f})".format(
-            *(own[x].item() for x in ("window_ms", "low_ms", "high_ms"))
-        )
+        ms, low, high = (own[x].item() or -np.inf for x in ("window_ms", "low_ms", "high_ms"))
+        found = "{} ms ({} to {})".format(*(value_text(x, result.bounds) for x in (ms, low, high)))
     figure.suptitle(f"{layer}, unit {unit}: {found}", size=10)
     return figure
 

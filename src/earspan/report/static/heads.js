@@ -7,13 +7,14 @@ explorers.heads = (() => {
   function drawMap(map) {
     const roots = bytes(map.roots), width = map.across.length, across = map.timed ? "Time (s)" : "Frame";
     const z = map.steps.map((_, step) => Array.from(roots.subarray(step * width, (step + 1) * width), root => map.top * (root / 255) ** 2));
+    const edges = [...map.across, 2 * map.across.at(-1) - (map.across.at(-2) ?? -1)];
     const ownTimes = map.timed && !map.tokens, y = map.steps.map(step => ownTimes ? step * map.frame_seconds : step);
     const names = map.tokens?.map(plain) ?? y.map(each => ownTimes ? `${each.toFixed(2)} s` : `step ${each}`);
     const named = (_, index) => index % Math.ceil(y.length / MOST_TOKENS) == 0;
     const yaxis = map.tokens ? {tickvals: y.filter(named), ticktext: names.filter(named)} : {title: {text: ownTimes ? "Time of the step (s)" : "Step"}};
     return draw(byId("map"), [{
-      type: "heatmap", x: map.across, y, z, colorscale, colorbar: {thickness: 10}, text: z.map((row, step) => row.map(() => names[step])),
-      hovertemplate: `<b>%{text}</b><br>${across}: %{x}<br>Weight: %{z:.2g}<extra></extra>`,
+      type: "heatmap", x: edges, y, z, colorscale, colorbar: {thickness: 10}, text: z.map((row, step) => row.map(() => names[step])),
+      hovertemplate: `<b>%{text}</b><br>${across}: %{x}<br>Greatest weight: %{z:.2g}<extra></extra>`,
     }], {height: Math.max(340, 15 * Math.min(map.tokens?.length ?? 0, MOST_TOKENS) + 60), xaxis: {title: {text: across}}, yaxis});
   }
 

@@ -3,6 +3,7 @@
 const byId = id => document.getElementById(id);
 const embedded = id => JSON.parse(byId(id).textContent);
 const bytes = text => Uint8Array.from(atob(text), each => each.charCodeAt(0));
+const unpacked = text => new Response(new Blob([bytes(text)]).stream().pipeThrough(new DecompressionStream("gzip")));
 const plain = text => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const address = () => new URLSearchParams(location.hash.slice(1));
 const explorers = {};  // by the id of their section: each draws from the address
@@ -24,8 +25,7 @@ function draw(element, data, {xaxis, yaxis, title, ...layout}) {
     margin: {l: 45, r: 12, b: 35, t: !heading ? 12 : heading.text.includes("<br>") ? 52 : 32}, dragmode: false,
     title: heading, xaxis: axis(xaxis), yaxis: axis(yaxis), ...layout,
   }, {
-    responsive: true, displaylogo: false, toImageButtonOptions: {format: "svg"},
-    modeBarButtons: [["toImage", "zoom2d", "resetScale2d"]],
+    responsive: true, displaylogo: false, modeBarButtons: [["zoom2d", "resetScale2d"]],
   });
 }
 
@@ -89,11 +89,12 @@ async function show() {
 }
 
 async function start() {
-  // The library is stored compressed, which leaves the room to the data.
-  const packed = new Blob([bytes(byId("library").textContent)]).stream();
   const library = document.createElement("script");
-  library.textContent = await new Response(packed.pipeThrough(new DecompressionStream("gzip"))).text();
+  library.textContent = await unpacked(byId("library").textContent).text();
   document.head.append(library);
+  for (const link of document.querySelectorAll("a[data-packed]")) {
+    link.href = URL.createObjectURL(new Blob([await unpacked(link.dataset.packed).blob()], {type: "text/csv"}));
+  }
 
   for (const section of document.querySelectorAll("section")) {
     const link = document.querySelector("nav").appendChild(document.createElement("a"));

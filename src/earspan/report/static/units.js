@@ -1,19 +1,20 @@
 explorers.units = (() => {
-  const data = embedded("unit-data"), colours = ["#0072b2", "#d55e00", "#009e73"], BEYOND = 65535;
+  const data = embedded("unit-data"), colours = ["#0072b2", "#d55e00", "#009e73"];
   const row = (text, index, size) =>
     Array.from(new Int8Array(bytes(text).buffer, index * size, size), r => Math.round(r / 1.27) / 100);
   const logarithmic = title => ({type: "log", tickvals: [10, 20, 50, 100, 200, 500, 1000, 2000, 5000], title: {text: title}});
   const correlation = title => ({range: [-0.25, 1.05], title: {text: title}});
 
   function unitsOf(layer) {
-    const ends = new Uint16Array(bytes(layer.windows).buffer);
+    const ends = new Float32Array(bytes(layer.windows).buffer);
     return Array.from(bytes(layer.status), (status, index) => {
       const [ms, low, high] = ends.subarray(3 * index);
       return {index, unit: index * data.every, status: data.statuses[status], ms, low, high};
     });
   }
+  const whole = ms => ms == 0 ? `<${whole(data.durations[0])}` : ms == Infinity ? `>${whole(data.durations.at(-1))}` : ms.toFixed(0);
   const inWords = ({unit, status, ms, low, high}) =>
-    `Unit ${unit}: ` + (status == "ok" ? `${ms} ms (${low || `<${Math.round(data.durations[0])}`} to ${high == BEYOND ? `>${Math.round(data.durations.at(-1))}` : high})` : `${status}. ${data.meanings[status]}`);
+    `Unit ${unit}: ` + (status == "ok" ? `${whole(ms)} ms (${whole(low)} to ${whole(high)})` : `${status}. ${data.meanings[status]}`);
 
   function drawRanking(units, chosen, byWindow) {
     const shown = units.filter(each => each.status == "ok");
@@ -23,7 +24,7 @@ explorers.units = (() => {
     element.hidden = !shown.length;
     return draw(element, [
       {x: shown.map((each, rank) => byWindow ? rank + 1 : each.unit), y: shown.map(each => each.ms), mode: "markers", marker: {color: colours[0], size: 5},
-       text: shown.map(inWords), customdata: shown.map(each => each.unit), hoverinfo: "text"},
+       text: shown.map(inWords).map(plain), customdata: shown.map(each => each.unit), hoverinfo: "text"},
       {x: picked.map(place), y: picked.map(each => each.ms), mode: "markers", marker: {color: colours[1], size: 11}, hoverinfo: "skip"},
     ], {height: 240, xaxis: {title: {text: byWindow ? "Units, from the shortest window" : "Unit"}}, yaxis: {title: {text: "Window (ms)"}}})
       .then(() => element.removeAllListeners("plotly_click").on("plotly_click", ({points}) => go({unit: points[0].customdata})));
@@ -43,11 +44,6 @@ explorers.units = (() => {
     {x: unit.status == "ok" ? [unit.ms] : [], y: [data.threshold], name: "window", mode: "markers", marker: {color: colours[1], size: 10}},
   ], {height: 320, xaxis: logarithmic("Segment duration (ms)"), yaxis: correlation("Peak correlation")});
 
-  function asTable(units) {
-    const cells = each => each.status == "ok" ? [each.ms, each.low, each.high == BEYOND ? "inf" : each.high] : ["", "", ""];
-    return ["unit,status,window_ms,low_ms,high_ms", ...units.map(each => [each.unit, each.status, ...cells(each)])].join("\n");
-  }
-
   for (const layer of data.layers) byId("layer").add(new Option(layer.name, layer.name));
   for (const name of ["layer", "unit", "order"]) byId(name).onchange = () => go({[name]: byId(name).value});
 
@@ -57,8 +53,7 @@ explorers.units = (() => {
     byId("layer").value = layer.name;
     byId("order").value = state.get("order") == "number" ? "number" : "window";
     Object.assign(byId("unit"), {value: unit.unit, max: units.at(-1).unit, step: data.every});
-    byId("verdict").textContent = inWords(unit);
-    byId("unit-table").href = `data:text/csv,${encodeURIComponent(asTable(units))}`;
+    byId("verdict").textContent = inWords(unit) + (data.every > 1 ? ` This page has one unit in ${data.every}.` : "");
     return Promise.all([drawRanking(units, unit, byId("order").value == "window"), drawLags(layer, unit), drawPeaks(layer, unit)]);
   };
 })();
