@@ -59,14 +59,16 @@ class Influence:
     def contrasts(self) -> dict[tuple[str, str], Estimate]:
         """Each lag's influence over the next one's, and the first's over the last's.
 
-        The control's influence is taken off both.
+        The control's is taken off the last of these. Off the others, its own fall would pass for
+        a rise.
         """
-        net = self.real.lost - self.control.lost
-        lags = len(net)
-        pairs = {*pairwise(range(lags)), (0, lags - 1)} if lags > 1 else set()
+        real, net = self.real.lost, self.real.lost - self.control.lost
+        falls = {(near, far): real[near] - real[far] for near, far in pairwise(range(len(real)))}
+        if falls:
+            falls[0, len(real) - 1] = net[0] - net[-1]
         return {
-            (f"lag {near + 1}", f"lag {far + 1}"): self._mean(net[near] - net[far])
-            for near, far in sorted(pairs)
+            (f"lag {near + 1}", f"lag {far + 1}"): self._mean(fall)
+            for (near, far), fall in falls.items()
         }
 
     def order_gain(self) -> Estimate:
