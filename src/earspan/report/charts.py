@@ -92,7 +92,8 @@ class _Panel:
         limits = _rounded(ends + room * (ends - ends[::-1]))
         spec = {"range": limits, "title": {"text": _text(label)}, "visible": self.axes.axison}
         if isinstance(axis.get_major_locator(), AutoLocator):
-            spec |= {"tickangle": 0, "nticks": 4 if _grid(self.axes)[1] > 2 else 0}
+            is_narrow = axis is self.axes.xaxis and _grid(self.axes)[1] > 2
+            spec |= {"tickangle": 0, "nticks": 4 if is_narrow else 0}
         else:
             ticks, names = _ticks(axis)
             spec |= {"tickvals": _rounded(scale(ticks)), "ticktext": list(map(_text, names))}
