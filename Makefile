@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 demo:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
 	$(BIN)/earspan demo --overwrite
 
 test: .venv/installed
