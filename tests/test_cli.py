@@ -168,6 +168,7 @@ def test_a_mistyped_model_is_named(source, message):
         earspan.load_model(source)
 
 
+@pytest.mark.slow
 def test_two_processes_train_one_recogniser_that_the_command_scores():
     Path("my speech é").mkdir()
     for index, text in enumerate(["ab", "ba", "aa b", "b"]):

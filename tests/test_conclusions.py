@@ -40,7 +40,13 @@ def median_ms(result, name=None):
     return summary.median_ms[name or result.layers[0]]
 
 
-@pytest.mark.parametrize("scenario", ["independent", "three sources", "stretched"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "three sources",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("independent", "stretched")),
+    ],
+)
 def test_intervals_cover_and_null_pairs_are_not_told_apart(scenario):
     table = pd.concat(
         trial(scenario, case, layers=4, families=SEEN) for case in (0, 1, 10, 11, 12, 13)

@@ -218,7 +218,7 @@ def test_word_errors_end_at_the_look_ahead_that_the_recogniser_has(tmp_path):
     loaded = earspan.load_result(tmp_path / "run")
     pd.testing.assert_frame_equal(loaded.word_errors(), result.word_errors())
     earspan.write_report(loaded, tmp_path / "report.html")
-    assert result.finding().split("'")[0] in (tmp_path / "report.html").read_text()
+    assert result.finding().split(". ")[0] in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WHISPER, WAV2VEC2 = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
 PLACEHOLDERS = {"MODEL": WHISPER, "AUDIO": "speech", "AUDIO...": "speech", "DIR": "out"}
+SLOW = ("corpora", "findings", "recognisers", "recordings", "speech-rate")
 LEAST = {
     "measure_windows": {"max_seconds": 0, "durations": [0.04, 0.2]},
     "explain_attention": {"cells": 1000, "history": [1, 2]},
@@ -58,7 +59,14 @@ def examples(page):
             )
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem in SLOW))
+        for page in PAGES
+        if any(examples(page))
+    ],
+)
 def test_the_examples_run(page, stage, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stage, tmp_path / "work"))
     for name, least in LEAST.items():

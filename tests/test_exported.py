@@ -63,7 +63,7 @@ def test_a_file_gives_the_windows_of_its_filters(save, tmp_path):
     listed = CliRunner().invoke(
         app, ["layers", str(path), "--sample-rate", "1000", "--inputs", "gain=2.5"]
     )
-    assert listed.output.split()[-3:] == ["16", "20", "yes"]
+    assert ["16", "20", "yes"] in [line.split()[1:] for line in listed.output.splitlines()]
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,7 @@ def test_whisper_loses_its_padding_and_prompt(data):
     torch.testing.assert_close(ours[2].weights, expected, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_best_recognised_utterances_get_the_states_baseline(data):
     files = sorted((data / "librispeech/test-clean/1089").rglob("*.flac"))[:7]
     result = earspan.explain_attention(

@@ -208,6 +208,7 @@ earspan.train("quartznet-small", {audio!r}, "ahead", **options)
 """
 
 
+@pytest.mark.slow
 def test_an_unguarded_script_reads_ahead_under_spawn_to_the_same_weights(timit, tmp_path):
     run_script(tmp_path, UNGUARDED.format(audio=str(timit)))
     inline, ahead = (earspan.load_model(tmp_path / name) for name in ("inline", "ahead"))

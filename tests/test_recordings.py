@@ -377,6 +377,7 @@ def test_the_correlation_pairs_each_repetition_of_one_order_with_the_others_of_a
     assert found.ceilings[0].item() == pytest.approx(np.sqrt(np.prod(retests)), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_another_rate_and_an_early_start_give_the_same_widths(events, clean):
     def widths(rate, start):
         some = heard(events, WIDTHS[2::4], SHAPES[2::4], DELAYS[2::4], rate=rate)

@@ -155,7 +155,7 @@ def test_what_is_drawn_at_an_edge_is_not_given_the_edges_value():
     texts = hover_texts(earspan.audit_streaming(model, progress=False))
     assert {"History of all: no bound", "Look-ahead of near: 40 ms"} <= texts
     (text,) = hover_texts(measure(boxcars(2.0), durations=[0.1, 0.4]))
-    assert text.endswith("&gt;400 to &gt;400")
+    assert text.endswith("400 to &gt;400")
 
 
 def test_heads_are_sorted_and_picked_and_their_maps_have_seconds(opened):

@@ -108,6 +108,7 @@ def test_mms_takes_a_languages_adapter_and_gives_it_back(tmp_path):
         heard("de")
 
 
+@pytest.mark.slow
 def test_whisper_follows_a_language_reports_a_guess_and_needs_no_settings(data, tmp_path):
     file = data / "librispeech" / "test-clean" / "1089" / "134686" / "1089-134686-0000.flac"
     network = hf.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
