@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 SEEDS = (0, 2**32 - 1)
+SAMPLE_RATES = (100, 1_000_000)
 
 
 class EarspanError(Exception):

@@ -13,7 +13,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from earspan.errors import SEEDS, EarspanError, as_tuple, check_choice, check_number
+from earspan.errors import SAMPLE_RATES, SEEDS, EarspanError, as_tuple, check_choice, check_number
 
 P = ParamSpec("P")
 OptionsT = TypeVar("OptionsT", bound="Options")
@@ -189,7 +189,7 @@ def audio_argument(default: Any = MISSING) -> Any:
 
 
 def sample_rate_option() -> Any:
-    values, help = Number(100, 1_000_000), "The rate of arrays, in Hz. Files state their own."
+    values, help = Number(*SAMPLE_RATES), "The rate of arrays, in Hz. Files state their own."
     return option(None, values, help, command=False, setting=False)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import earspan
 from earspan.cli.output import notes_printed
 from earspan.cli.signatures import Command, with_options
-from earspan.errors import EarspanError
+from earspan.errors import SAMPLE_RATES, EarspanError
 from earspan.options import Names, Number, Options, Values, option
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Loading(Options):
     _: KW_ONLY
     revision: str | None = option(None, Values(), "A commit, tag or branch of a Hugging Face id.")
     sample_rate: int | None = option(
-        None, Number(100, 1_000_000, whole=True), "The rate that an ONNX or TorchScript file takes."
+        None, Number(*SAMPLE_RATES, whole=True), "The rate that an ONNX or TorchScript file takes."
     )
     inputs: dict[str, Any] | None = option(
         None, NamedValues(), "NAME=VALUE for each input that such a file takes beside the audio."

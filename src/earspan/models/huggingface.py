@@ -174,7 +174,7 @@ def _tokenizer(files: Files, config: Any) -> Any:
 def _with_the_rest(
     kind: Any, config: Any, files: Files, untrained: bool, path: str, audio_part: nn.Module
 ) -> Any:
-    """The whole network, around the audio_part that is already loaded."""
+    """The whole network, around the audio part that is already loaded."""
     with explained(files.source):
         network, lacking = _network(kind, config, files, untrained)
     _check_complete(files.source, lacking)

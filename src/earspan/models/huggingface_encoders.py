@@ -31,7 +31,7 @@ def find_audio_part(network: nn.Module) -> nn.Module | None:
 
 
 def find_encoder(network: nn.Module) -> nn.Module | None:
-    """The audio_part without any head. A codec counts whole, since its codes are its output."""
+    """The audio part without any head. A codec counts whole, since its codes are its output."""
     encoder = find_audio_part(network)
     while encoder is not None and not is_codec(encoder):
         inner = [each for each in encoder.children() if _takes_audio(each, AUDIO_INPUTS)]

@@ -63,7 +63,7 @@ class Model:
     readouts: Mapping[str, Readout] = field(default_factory=dict, repr=False)
     """For each, `run` gives the tensor of its source, and `Layer.arrange` applies it."""
     default_layers: tuple[str, ...] = ()
-    """Those of them that can be recorded. When empty, whatever `forward` returns."""
+    """The main layers, as far as they can be recorded. When empty, whatever `forward` returns."""
     revision: str = ""
     movable: bool = field(default=False, repr=False)
     """Whether earspan loaded the module itself, and so may choose its device."""

@@ -28,7 +28,7 @@ class Readout:
     default: bool = False
     """Whether it is measured when no layers are named."""
 
-    def then(self, function: Function, *, default: bool = False) -> "Readout":
+    def then(self, function: Function, *, default: bool) -> "Readout":
         return Readout(self.source, lambda frames: function(self.function(frames)), default)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from earspan.errors import EarspanError, check_number
+from earspan.errors import SAMPLE_RATES, EarspanError, check_number
 from earspan.models.closures import modules_run_by
 from earspan.models.front_end import find_front_end
 from earspan.models.huggingface_encoders import find_encoder, from_transformers
@@ -44,7 +44,7 @@ def wrap(
     """
     if not callable(function):
         raise EarspanError(f"wrap needs a function or a torch.nn.Module, not {function!r}.")
-    check_number("sample_rate", sample_rate, 100, 1_000_000)
+    check_number("sample_rate", sample_rate, *SAMPLE_RATES)
     check_number("offset", offset or 0, -10, 10)
     if block is not None:
         check_number("block", block, 1, 600)

@@ -85,7 +85,7 @@ class Result(ABC):
 
     @classmethod
     def check_folder(cls, folder: StrPath, *, overwrite: bool) -> list[Path]:
-        """What `save` writes, once it is sure that it may."""
+        """The paths of result.nc and the tables, once it is sure that they may be written."""
         names = ["result.nc", cls.rows_file, *(f"{name}.csv" for name in cls.more_tables)]
         files = [as_path(folder) / name for name in names]
         if (kind := stored_attributes(folder).get("kind", cls.kind)) != cls.kind:

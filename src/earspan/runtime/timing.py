@@ -1,6 +1,5 @@
 """The parts of the probe that move and replace sound, to see what in time a response rests on."""
 
-import logging
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -20,8 +19,6 @@ MARGIN_SECONDS = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3)
 DELAY_SECONDS = 1.0  # a response that comes later than this is delayed
 GAINS = (10, 0.01)  # louder and quieter, since a maximum or a norm can ignore either
 ROUNDING, NO_POSITION = 1e-4, 0.02  # changes, relative to a layer's deviation
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

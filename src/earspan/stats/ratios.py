@@ -19,6 +19,9 @@ class Estimate(NamedTuple):
         return Estimate(*np.clip(self, low, high).tolist())
 
 
+UNMEASURED = Estimate(np.nan, np.nan, np.nan)
+
+
 def ratio(tops: ArrayLike, bottoms: ArrayLike) -> Estimate:
     """The sum of `tops` over that of `bottoms`, which have a value for each utterance."""
     tops, bottoms = np.asarray(tops, float), np.asarray(bottoms, float)

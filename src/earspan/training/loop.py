@@ -134,7 +134,7 @@ def annealed(done: float) -> float:
 
 
 def reader_threads(device: torch.device, processes: int) -> int:
-    """None on a processor, where they would only take cores from the network."""
+    """Zero on a processor, where they would only take cores from the network."""
     return 0 if device.type == "cpu" else max((os.cpu_count() or 1) // processes, 1)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from earspan.analyses.attention.boundaries import Boundaries
 from earspan.analyses.attention.maps import Head, Maps, Matrix
 from earspan.analyses.attention.paths import path_starts, sharpened
-from earspan.stats.ratios import ratio
+from earspan.stats.ratios import UNMEASURED, ratio
 
 Times = list[NDArray[np.float64]]
 """For each utterance, the second at which each step starts, [list of heads, step]."""
@@ -55,7 +55,7 @@ def scores_of(maps: Maps, lists: dict[str, list[Head]], indices: Iterable[int]) 
             "within_50ms": [(each <= TOLERANCE + 1e-9).sum() for each in errors],
             "error_ms": [1000 * each.sum() for each in errors],
         }.items():
-            estimate = np.maximum(ratio(values, counts), 0) if sum(counts) else (np.nan,) * 3
+            estimate = ratio(values, counts).clipped() if sum(counts) else UNMEASURED
             row |= dict(zip([column, f"{column}_low", f"{column}_high"], estimate, strict=True))
         rows.append(row | {"length_fit": float(utterances.length_fit(times)[0])})
     return pd.DataFrame(rows)

@@ -67,7 +67,7 @@ def held_out(utterances: Indices, rng: np.random.Generator) -> Indices:
     return shuffled[: max(round(HELD_OUT * len(shuffled)), 2)]
 
 
-def shuffled_rows(levels: Levels, rng: np.random.Generator, first: int = 0) -> Levels:
+def shuffled_rows(levels: Levels, rng: np.random.Generator, first: int) -> Levels:
     """The rows from `first` on in a random order, under the same mask.
 
     Masked cells that move into view take levels drawn from the rest of the matrix.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from earspan.results.result import percent
-from earspan.stats.ratios import Estimate
+from earspan.stats.ratios import UNMEASURED, Estimate
 
 PAPER_STEPS = 4
 MARGIN = 0.0025  # of accuracy: a gain under a quarter of a point does not matter
@@ -18,7 +18,6 @@ CLAIMS = {
 }
 ORDER = ("in order", "shuffled")  # the contrast that shows what the order of rows adds
 HOLDS, FAILS, OPEN, UNTESTED = "holds", "does not hold", "undecided", "not tested"
-UNMEASURED = Estimate(*[float("nan")] * 3)
 
 
 class Outcome(NamedTuple):

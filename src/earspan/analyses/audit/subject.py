@@ -44,8 +44,8 @@ def input_length(model: Model, span: int) -> int:
     return math.ceil(2 * span / step) * step
 
 
-def noise(length: int, seed: int = 0) -> Samples:
-    return LEVEL * np.random.default_rng(seed).standard_normal(length, np.float32)
+def noise(length: int) -> Samples:
+    return LEVEL * np.random.default_rng(0).standard_normal(length, np.float32)
 
 
 def outputs_of(found: Survey) -> list[str]:

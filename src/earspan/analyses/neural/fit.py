@@ -97,7 +97,7 @@ def _comparisons(experiment: Experiment, options: FitOptions) -> dict[float, lis
 def _clocks(
     experiment: Experiment, by_stretch: dict[float, list[Comparison]], subjects: "pd.Series[str]"
 ) -> Array:
-    """For each channel, its subject's."""
+    """For each channel, its subject's, unless it surely has its own."""
     clocks, comparisons = np.ones(len(subjects)), [x for each in by_stretch.values() for x in each]
     for channels in experiment.sets_alike_in(subjects.to_numpy()):
         steady = without_trends(experiment.stimuli.sequences, experiment.of_channels(channels))

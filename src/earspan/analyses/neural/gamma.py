@@ -28,6 +28,12 @@ class Windows(NamedTuple):
     def at(self, chosen: NDArray[np.intp]) -> "Windows":
         return Windows(*(each[chosen] for each in self))
 
+    def columns(self, boundary: Array) -> dict[str, Array]:
+        """Those of the result's table."""
+        seconds = {"width_ms": self.width, "center_ms": self.centre, "shift_ms": self.shift}
+        times = {name: 1000 * each for name, each in seconds.items()}
+        return times | {"shape": self.shape, "boundary": boundary}
+
     @property
     def scale(self) -> Array:
         return self.width / unit_width(self.shape)

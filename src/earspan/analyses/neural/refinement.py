@@ -141,13 +141,7 @@ class _Problem:
         _, reported = _with_slopes(np.column_stack([np.log(nudged.width), nudged.centre]))
         inverse = self._inverse(state, free, np.zeros(len(free)))
         leverage = self.weights[..., None] * state.slopes @ inverse @ reported.mT
-        table = {
-            "width_ms": 1000 * windows.width,
-            "center_ms": 1000 * windows.centre,
-            "shift_ms": 1000 * windows.shift,
-            "shape": windows.shape,
-            "boundary": state.parameters[:, BOUNDARY],
-        }
+        table = windows.columns(state.parameters[:, BOUNDARY])
         predicted, leverage = (torch.from_numpy(x).float() for x in (state.predicted, leverage))
         return Refined(pd.DataFrame(table), predicted, leverage)
 

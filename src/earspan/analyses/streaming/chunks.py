@@ -14,7 +14,7 @@ from earspan.analyses.streaming.result import NONE_IS_ENOUGH, Recommendation, le
 from earspan.inputs.audio.recordings import Samples
 from earspan.inputs.corpus.normalising import Normaliser
 from earspan.inputs.corpus.scoring import edits
-from earspan.stats.ratios import LOOKS, Estimate, ratio, ratio_at_a_look
+from earspan.stats.ratios import LOOKS, UNMEASURED, Estimate, ratio, ratio_at_a_look
 
 WHOLE = Recommendation(math.inf, math.inf)
 COLUMNS = ["look_ahead_ms", "history_ms", "wer", "increase", "low", "high"]
@@ -28,7 +28,7 @@ class Confirmed(NamedTuple):
     words: int
 
 
-UNCONFIRMED = Confirmed(Estimate(math.nan, math.nan, math.nan), 0)
+UNCONFIRMED = Confirmed(UNMEASURED, 0)
 
 
 class Utterance(NamedTuple):

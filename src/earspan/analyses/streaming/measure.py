@@ -47,7 +47,7 @@ from earspan.runtime.probe import probe
 from earspan.runtime.runner import Runner
 from earspan.runtime.timing import Position
 from earspan.runtime.transcribing import utterance
-from earspan.stats.ratios import Estimate
+from earspan.stats.ratios import UNMEASURED, Estimate
 
 EXCERPT_SECONDS, LONGEST_EXCERPT, FEWEST_EXCERPTS = 10, 60, 4
 POOL_SECONDS, PROBE_SECONDS, LONGEST_PERIOD = 3600, 16, 4
@@ -217,7 +217,6 @@ def _recommend(
     """The least look-ahead and history that hold together, and the change that they cause."""
     output = curves[curves.layer == changes.output]
     future, past = (output[output.side == side] for side in SIDES)
-    unknown = Estimate(math.nan, math.nan, math.nan)
 
     def each_side_within(limit: float) -> Recommendation:
         return Recommendation(
@@ -226,7 +225,7 @@ def _recommend(
 
     ahead, back = alone = each_side_within(tolerance)
     if math.isnan(ahead + back):
-        return alone, unknown
+        return alone, UNMEASURED
     # Each side alone is not enough if their changes add up, or if the input becomes too short for
     # its statistics. History costs no delay, so it grows first.
     stricter = [each_side_within(tolerance / 2**0.5), each_side_within(tolerance / 2)]
@@ -238,7 +237,7 @@ def _recommend(
     for pair in dict.fromkeys(pairs):
         if (together := changes.together(*pair)).value <= tolerance:
             return pair, together
-    return NONE_IS_ENOUGH, unknown
+    return NONE_IS_ENOUGH, UNMEASURED
 
 
 def _decoded_layer(model: Model, options: CuttingOptions) -> str | None:

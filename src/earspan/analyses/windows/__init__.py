@@ -1,1 +1,1 @@
-"""Integration windows: design -> responses -> moments -> estimate -> result."""
+"""Integration windows: experiment -> schedule -> stimuli -> moments -> totals -> result."""

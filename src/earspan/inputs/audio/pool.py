@@ -207,7 +207,7 @@ def _recording_levels(stored: list[_Stored]) -> dict[int, float]:
 
 
 def cut(recordings: list[Recording], index: int, longest: float) -> list[Piece]:
-    """One recording in the fewest equal pieces of at most `longest` seconds. None if empty."""
+    """One recording in the fewest equal pieces of at most `longest` seconds, if it is not empty."""
     count = math.ceil(recordings[index].seconds / longest)
     edges = np.linspace(0, recordings[index].length, count + 1).astype(int).tolist()
     return [Piece(index, *edges[part : part + 2]) for part in range(count)]

@@ -8,7 +8,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from earspan.errors import EarspanError, UnusableError, check_number, readable
+from earspan.errors import SAMPLE_RATES, EarspanError, UnusableError, check_number, readable
 from earspan.inputs.audio import decoding
 
 Samples = NDArray[np.float32]
@@ -109,7 +109,7 @@ def from_arrays(audio: Any, sample_rate: int | None, first_number: int) -> list[
         )
     if sample_rate is None:
         raise EarspanError("Audio given as arrays needs sample_rate=, in Hz.")
-    check_number("sample_rate", sample_rate, 100, 1_000_000)
+    check_number("sample_rate", sample_rate, *SAMPLE_RATES)
     rows = list(array) if array.ndim == 2 and len(array) < array.shape[1] else [array]
     return [
         Recording(f"array {number}", row, int(sample_rate), len(row))
