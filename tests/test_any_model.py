@@ -18,7 +18,7 @@ from earspan import EarspanError
 from earspan.models.capture import self_attention
 from earspan.models.layers import survey
 
-QUICK = ["audio-spectrogram-transformer", "encodec", "moonshine", "parakeet_rnnt", "sew"]
+QUICK = ["encodec", "moonshine", "parakeet_rnnt", "sew"]
 NOISE = torch.from_numpy(white_noise(2, 16_000))[None] / 20
 
 

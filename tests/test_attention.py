@@ -241,6 +241,7 @@ def test_entropy_and_monotonicity_of_plain_maps():
     assert monotonicity([np.eye(9)[::-1]]) == -1
 
 
+@pytest.mark.slow
 def test_an_unguarded_script_never_has_xgboost_and_torch_in_one_process(tmp_path):
     # Every Python process runs this file, which notes the process's imports, and prints as well.
     watcher = f"""

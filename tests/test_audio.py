@@ -70,6 +70,7 @@ def test_recordings_yield_segments_in_proportion_to_their_length():
     assert (centres < 900 * RATE).mean() == pytest.approx(0.9, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_long_recording_is_sampled_and_never_held_whole(tmp_path):
     soundfile.write(tmp_path / "long.wav", white_noise(5 * 3600) / 10, RATE)
     tracemalloc.start()

@@ -120,6 +120,7 @@ def test_causal_layers_raise_no_false_alarm(make, history_ms):
 
 
 @pytest.mark.parametrize("layers", [3, 6])
+@pytest.mark.slow
 def test_a_deep_transformers_faint_far_paths_have_their_exact_bounds(layers):
     block = nn.TransformerEncoderLayer(UNITS, 2, 16, batch_first=True)
     encoder = nn.TransformerEncoder(block, layers, enable_nested_tensor=False).eval()

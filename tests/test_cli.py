@@ -82,6 +82,7 @@ def test_windows_fills_its_folder_once():
     assert "+0.00" in run(*compare, "other").stdout
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_two_processes_agree_with_one():
     job = [*WINDOWS, "--precision", "0.02", "--out"]
     assert run(*EARSPAN, *job, "whole").returncode == 0
@@ -101,6 +102,7 @@ def test_a_killed_run_resumes_and_two_processes_agree_with_one():
     pd.testing.assert_frame_equal(whole.to_dataframe(), killed.to_dataframe(), rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_same_command_goes_on_from_an_early_result():
     def segments(*more):
         job = [*WINDOWS, "--precision", "0.02", "--no-progress", *more]

@@ -170,6 +170,7 @@ def test_one_rectified_unit_has_no_few_frames_that_carry_it():
     assert "few frames" not in repr(result)
 
 
+@pytest.mark.slow
 def test_flat_windows_do_not_read_short_at_any_frame_rate():
     bank = {str(hop): boxcars(0.3, units=48, hop=hop) for hop in (10, 40, 80)}
     audio = white_noise(3600)
@@ -245,6 +246,7 @@ def test_slots_do_not_shorten_a_nonlinear_window(segments):
     assert median_ms(result) == pytest.approx(truth, rel=0.015 if segments > 100 else 0.03)
 
 
+@pytest.mark.slow
 def test_a_short_run_reads_as_long_as_a_long_one():
     model = boxcars(0.4, units=400)
     short, long = (median_ms(measure(model, white_noise(3600), segments=n)) for n in (400, 4000))

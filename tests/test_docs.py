@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WHISPER, WAV2VEC2 = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
 PLACEHOLDERS = {"MODEL": WHISPER, "AUDIO": "speech", "AUDIO...": "speech", "DIR": "out"}
-SLOW = ("corpora", "findings", "recognisers", "recordings", "speech-rate")
+QUICK = ("README", "tutorial", "models", "pytci")  # the other pages run with `-m slow`
 LEAST = {
     "measure_windows": {"max_seconds": 0, "durations": [0.04, 0.2]},
     "explain_attention": {"cells": 1000, "history": [1, 2]},
@@ -62,7 +62,7 @@ def examples(page):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem in SLOW))
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem not in QUICK))
         for page in PAGES
         if any(examples(page))
     ],

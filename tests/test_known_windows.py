@@ -35,6 +35,7 @@ def test_2000_segments_are_within_three_percent_and_stopping_earlier_adds_no_bia
 
 
 @pytest.mark.parametrize("positions", [False, True], ids=["free", "slots"])
+@pytest.mark.slow
 def test_100_segments_give_little_bias_and_honest_intervals(positions):
     table = filter_table([0, 1], segments=100, positions=positions)
     assert table.groupby("shape").error.mean().abs().max() < 0.03

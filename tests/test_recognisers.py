@@ -222,6 +222,7 @@ for epochs in (1, 2):
 """
 
 
+@pytest.mark.slow
 def test_two_processes_go_on_and_resume_past_batches_that_cannot_be_read(tmp_path):
     # By length, the second process gets "b" and "d" in every epoch, and so never reads anything.
     (tmp_path / "speech").mkdir()
@@ -278,6 +279,7 @@ def test_training_deletes_no_checkpoint_unasked(timit, tmp_path):
         train("bilstm-small", timit, tmp_path / "other", dictionary="words.dict")
 
 
+@pytest.mark.slow
 def test_a_recogniser_of_words_has_the_papers_layers(timit, tmp_path):
     layers = earspan.list_layers(
         train("deepspeech2-small", timit, tmp_path, epochs=1, targets="words")

@@ -143,6 +143,7 @@ def test_noise_and_dead_channels_get_no_window(fitted):
     assert fitted.summary().fitted.tolist()[:2] == [6, 6]
 
 
+@pytest.mark.slow
 def test_trends_and_a_clock_that_is_off_leave_the_widths(events, clean):
     def recorded(clock=1):
         some = heard(events, WIDTHS[::3], SHAPES[::3], DELAYS[::3], clock=clock)
@@ -182,6 +183,7 @@ def test_a_channel_from_another_amplifier_gets_its_own_clock(events):
     np.testing.assert_allclose(result.to_dataframe().width_ms, 50, rtol=0.2)
 
 
+@pytest.mark.slow
 def test_channels_that_follow_the_clock_or_the_speech_have_a_yoking_of_0_or_1(tmp_path):
     events = write(tmp_path, stretch=[0.58, 1.73], durations=[0.05, 0.2, 0.8], seconds=32)
     yoking = np.repeat([0, 1], 3)

@@ -178,6 +178,7 @@ def test_exported_figures_hold_no_bitmaps(tmp_path):
         assert not re.search(rb"<image|/Subtype /Image", file.read_bytes()), file.name
 
 
+@pytest.mark.slow
 def test_a_report_of_50_000_units_is_under_10_mb(tmp_path):
     small = measure(boxcars(0.2, units=50, hop=100), durations=PAPER_DURATIONS[4:], segments=48)
     many = np.tile(np.arange(50), 1000)

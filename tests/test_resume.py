@@ -64,6 +64,7 @@ def test_a_first_estimate_spans_the_durations():
     assert first.summary().median_ms.item() == pytest.approx(boxcar_window(0.2), rel=0.15)
 
 
+@pytest.mark.slow
 def test_a_run_out_of_time_says_so_and_can_be_finished(tmp_path):
     hurried = measure(boxcars(), precision=0.02, max_seconds=0, checkpoint=tmp_path)
     assert "time ran out" in hurried.notes[0]

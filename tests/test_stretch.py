@@ -87,6 +87,7 @@ def test_filters_on_noise_are_yoked_to_time_with_honest_intervals(stretcher):
     assert result.stretch_tests()[["stretched", "compressed"]].values.tolist() == [[1.5, 0.8]]
 
 
+@pytest.mark.slow
 def test_an_envelope_boxcar_on_speech_is_yoked_to_time(data):
     def envelope(samples):
         frames = samples.abs().unfold(1, 160, 160).mean(-1)
@@ -120,6 +121,7 @@ def test_the_mean_of_the_last_four_pips_is_yoked_to_structure():
     assert adaptation(result) == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.slow
 def test_every_rate_has_the_same_moments_so_noise_cancels():
     speechlike = white_noise() * np.repeat(np.exp(white_noise(12, seed=1) / 2), 50)
 
