@@ -1,5 +1,6 @@
 """The search for the best of all windows, as a few matrix products."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -85,6 +86,35 @@ class Grid:
         shape, width, boundary = np.unravel_index(best.candidate, CANDIDATES.shape)
         windows = self._windows(SHAPES[shape], WIDTHS[width], self.shifts[best.shift])
         return pd.DataFrame(windows.columns(BOUNDARY_WEIGHTS[boundary]))
+
+    def rough_loss(self, data: Correlations, precision: Tensor) -> Callable[[Tensor], Tensor]:
+        """Gives the least loss on a coarse grid, which tells how good a fit is and not which.
+
+        The function takes other correlations under the same ceilings, [copy, row, point].
+        """
+        tables, weights = self._tables, data.weights(precision)
+        coarse = CANDIDATES[::2, ::4, ::2].ravel()
+        by_shift = tables.factors[tables.nearest[::2]] @ tables.mixtures[:, coarse]
+        predictions = by_shift.swapaxes(1, 2).reshape(-1, by_shift.shape[1])
+        basis = torch.from_numpy(principal_axes(predictions[::SAMPLED_EVERY], LEFT_BY_ROUGH_BASIS))
+        in_basis = torch.from_numpy(predictions) @ basis
+        squares = np.concatenate(list(tables.squares[::2][..., coarse]), axis=1)
+        penalties = _weighted_ceilings(data, weights) @ torch.from_numpy(squares)
+        times_p = -2 * at_each_point(weights, self.curves)
+
+        def loss(copies: Tensor) -> Tensor:
+            projected = (copies * times_p) @ basis
+            return torch.stack([torch.addmm(penalties, x, in_basis.T).amin(1) for x in projected])
+
+        return loss
+
+    def predict(self, table: pd.DataFrame) -> Tensor:
+        """What some rows from `best_windows` predict at a ceiling of 1, [window, point]."""
+        shapes, widths, shifts = table[["shape", "width_ms", "shift_ms"]].to_numpy().T
+        windows = self._windows(shapes, widths / 1000, shifts / 1000)
+        boundaries = table[["boundary"]].to_numpy()
+        values, nearest = predict(windows, boundaries, self.curves, self.crossfade, np.zeros(1))
+        return torch.from_numpy(values[nearest[0], :, 0].T)
 
     def _windows(self, shapes: NDArray[Any], widths: Array, shifts: Array) -> Windows:
         memory = np.full(len(widths), USUAL_MEMORY)
