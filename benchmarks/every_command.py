@@ -1,6 +1,6 @@
 """Time and peak memory of every command, on one input and on one ten times its size.
 
-python benchmarks/every_command.py LibriSpeech/test-clean CTC_MODEL ENCODER_DECODER
+python benchmarks/every_command.py LibriSpeech/train-clean-5 CTC_MODEL ENCODER_DECODER
 
 Each command runs in a process of its own, in which the public functions are timed too.
 """
@@ -75,7 +75,7 @@ def every_command(audio, ctc, attending):
     Path("wide.py").write_text(WIDE)
     durations = "--durations 0.04,0.08,0.16,0.28,0.48,0.84"
     for n in (1, 10):
-        few, many = some(files, 15 * n, f"few{n}"), some(files, 50 * n, f"many{n}")
+        few, many = some(files, 15 * n, f"few{n}"), some(files, 100 * n, f"many{n}")
         run(
             f"{300 * n} segments",
             f"windows {ctc} {audio} {durations} --segments {300 * n} --out w{n}",
@@ -101,8 +101,8 @@ def every_command(audio, ctc, attending):
             f"{16 * n} excerpts",
             f"context {ctc} many1 --excerpts {16 * n} --wer-seconds {30 * n} --out x{n}",
         )
-        run(f"{50 * n} utterances", f"evaluate {ctc} {many} --out e{n}")
-        run(f"{50 * n} utterances", f"train bilstm-small {many} --epochs 1 --out t{n}")
+        run(f"{100 * n} utterances", f"evaluate {ctc} {many} --out e{n}")
+        run(f"{100 * n} utterances", f"train bilstm-small {many} --epochs 1 --out t{n}")
         print(Path(f"t{n}/history.csv").read_text())
         run(f"{15 * n} utterances", f"align {few} --out g{n}")
         run(f"{15 * n} utterances", f"durations {few} --alignments g{n} --out d{n}")
